@@ -1,0 +1,55 @@
+"""Support for RabbitMQ Lab's notebooks. docs/labsupport.md is the reference."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from labsupport.course.exercises import check as check
+    from labsupport.course.exercises import solution as solution
+    from labsupport.errors import LabError as LabError
+    from labsupport.experiments.in_worker import crash as crash
+    from labsupport.experiments.in_worker import run_until_stopped as run_until_stopped
+    from labsupport.experiments.journal import record as record
+    from labsupport.experiments.ledger import compare as compare
+    from labsupport.experiments.measuring import repeat as repeat
+    from labsupport.experiments.measuring import summary as summary
+    from labsupport.experiments.throughput import measure as measure
+    from labsupport.lab import Lab as Lab
+    from labsupport.lab import open_lab as open_lab
+    from labsupport.messaging import ConfirmedPublisher as ConfirmedPublisher
+    from labsupport.messaging import PermanentError as PermanentError
+    from labsupport.messaging import RetryingConsumer as RetryingConsumer
+    from labsupport.messaging import RetryQueues as RetryQueues
+    from labsupport.messaging import replay as replay
+
+# Each name loads on first use, so that a worker process starts with little more than pika.
+_NAMES = {
+    "course.exercises": ("check", "solution"),
+    "errors": ("LabError",),
+    "experiments.in_worker": ("crash", "run_until_stopped"),
+    "experiments.journal": ("record",),
+    "experiments.ledger": ("compare",),
+    "experiments.measuring": ("repeat", "summary"),
+    "experiments.throughput": ("measure",),
+    "lab": ("Lab", "open_lab"),
+    "messaging": (
+        "ConfirmedPublisher",
+        "PermanentError",
+        "RetryingConsumer",
+        "RetryQueues",
+        "replay",
+    ),
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'labsupport' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"labsupport.{_MODULE_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

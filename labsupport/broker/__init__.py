@@ -1,0 +1,1 @@
+"""Find, install, start and inspect RabbitMQ."""

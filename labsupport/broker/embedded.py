@@ -1,0 +1,131 @@
+"""The embedded broker: one node for each user, shared by all of that user's kernels."""
+
+import json
+import os
+import secrets
+import socket
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
+from labsupport.broker.home import (
+    home,
+    living_process,
+    private_folder,
+    process_stamp,
+    write_private,
+)
+from labsupport.broker.node import LOOPBACK, Node, free_port, ports_are_free
+from labsupport.errors import LabError
+
+
+@dataclass(frozen=True)
+class State:
+    """What the broker keeps across restarts."""
+
+    port: int = field(default_factory=free_port)
+    password: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    cookie: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    served_at: str = ""
+    """An address beyond 127.0.0.1 at which a classroom reaches the broker."""
+
+
+def running_node() -> Node | None:
+    """The embedded node if it is up. Starts and installs nothing."""
+    if not _state_file().exists():
+        return None
+    node = _node(_load())
+    return node if node.is_running else None
+
+
+def start() -> tuple[Node, bool]:
+    """The running node, and whether this call started it. The caller now counts as a user."""
+    with _lock():
+        (private_folder("embedded", "users") / process_stamp(os.getpid())).touch()
+        node = running_node()
+        started = node is None
+        if node is None:
+            state = _load() if _state_file().exists() else State()
+            if not ports_are_free(state.port):
+                state = replace(state, port=free_port())
+            if state.served_at and not is_local(state.served_at):
+                state = replace(state, served_at="")  # The laptop has left that network.
+            write_private(_state_file(), json.dumps(asdict(state)))
+            node = _node(state)
+        node.start()
+        return node, started
+
+
+def stop(*, only_if_unused: bool = False) -> bool:
+    """Returns whether the broker is now stopped."""
+    with _lock():
+        if node := running_node():
+            if only_if_unused and _has_other_users():
+                return False
+            node.stop()
+        return True
+
+
+def served_at() -> str:
+    return _load().served_at
+
+
+def serve_at(ip: str) -> None:
+    """Restart with a second listener at this address, or with none if it is empty."""
+    with _lock():
+        state = _load()
+        if state.served_at == ip:
+            return
+        _node(state).stop()
+        write_private(_state_file(), json.dumps(asdict(replace(state, served_at=ip))))
+    start()
+
+
+def is_local(ip: str) -> bool:
+    try:
+        socket.create_server((ip, 0)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _has_other_users() -> bool:
+    others = False
+    for user in private_folder("embedded", "users").iterdir():
+        if process := living_process(user.name):
+            others |= process.pid != os.getpid()
+        else:
+            user.unlink()
+    return others
+
+
+def _lock() -> FileLock:
+    return FileLock(home() / "embedded.lock")
+
+
+def _state_file() -> Path:
+    return home() / "embedded" / "state.json"
+
+
+def _load() -> State:
+    try:
+        return State(**json.loads(_state_file().read_text(encoding="utf-8")))
+    except (ValueError, TypeError):
+        raise LabError(
+            f"Damaged install: {_state_file()} cannot be read. Move the folder that holds it "
+            "aside, and the lab starts a new, empty broker. Your notebooks are not in it."
+        ) from None
+
+
+def _node(state: State) -> Node:
+    address = Address(LOOPBACK, state.port, "rabbitlab", state.password)
+    settings, flags = {}, []
+    if ip := state.served_at:
+        settings["listeners.tcp.room"] = f"{ip}:{state.port}"
+        # rabbitmq.conf has room for one management listener, so the second takes the older key.
+        port = state.port + MANAGEMENT_PORT_OFFSET
+        flags = ["-rabbitmq_management", "listener", f'[{{port,{port}}},{{ip,"{ip}"}}]']
+    folder = _state_file().parent
+    return Node("rabbitlab", folder, address, state.cookie, settings, flags, tethered=False)

@@ -1,0 +1,141 @@
+"""Try an AMQP login, and tell apart the ways in which it fails."""
+
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+import pika
+
+from labsupport.broker.address import Address
+from labsupport.errors import LabError
+
+PATIENCE = 3.0
+AMQP_GREETING = b"AMQP\x00\x00\x09\x01"
+TLS_ALERT = b"\x15"
+
+
+def attempt(address: Address, timeout: float = PATIENCE) -> dict[str, Any] | BaseException:
+    """Log in and out again. Returns the server's properties, or why it failed."""
+    parameters = pika.URLParameters(address.url)
+    parameters.connection_attempts = 1
+    parameters.socket_timeout = parameters.stack_timeout = timeout
+    result: dict[str, Any] | BaseException = TimeoutError()
+
+    def opened(connection: Any) -> None:
+        nonlocal result
+        result = dict(connection.server_properties)
+        connection.close()
+
+    def failed(connection: Any, error: BaseException) -> None:
+        nonlocal result
+        result = error
+        connection.ioloop.stop()
+
+    def closed(connection: Any, _reason: BaseException) -> None:
+        connection.ioloop.stop()
+
+    connection = pika.SelectConnection(parameters, opened, failed, closed)
+    connection.ioloop.call_later(timeout + 1, connection.ioloop.stop)
+    connection.ioloop.start()
+    connection.ioloop.close()
+    return result
+
+
+def log_in(address: Address) -> dict[str, Any]:
+    """The server's properties, or an error with the cause and the fix."""
+    result = attempt(address)
+    if isinstance(result, BaseException):
+        raise explain(address, result)
+    return result
+
+
+def connect(
+    address: Address, name: str | None = None, on_close: Callable[..., None] | None = None
+) -> pika.Connection:
+    """A plain pika.Connection, or an error with the cause and the fix."""
+    parameters = pika.URLParameters(address.url)
+    if name:
+        parameters.client_properties = {"connection_name": name}
+    try:
+        return pika.Connection(parameters, on_close_callback=on_close, timeout=6)
+    except Exception as error:  # pika's ways of failing to connect share no base class.
+        raise explain(address, error) from None
+
+
+def explain(address: Address, error: BaseException) -> LabError:
+    """Turn pika's failure to connect into a cause and a fix."""
+    reply, where, user = repr(error), address.endpoint, address.user
+    if "ACCESS_REFUSED" in reply:
+        return LabError(
+            f"Wrong login: the broker at {where} refused the user {user!r} with that password. "
+            "Check both in RABBITLAB_URL. A % in a password is written as %25."
+        )
+    if "connection limit" in reply:
+        return LabError(
+            f"Too many connections: {user!r} has reached the broker's limit. "
+            "Run lab.reset(), or shut down the kernels of lessons that you have finished."
+        )
+    if "NOT_ALLOWED" in reply and "not found" in reply:
+        return LabError(
+            f"Wrong vhost: the broker at {where} has none named {address.vhost!r}. "
+            "Check the last part of RABBITLAB_URL. The default vhost is written as %2F."
+        )
+    if "NOT_ALLOWED" in reply:
+        return LabError(
+            f"Too few rights: {user!r} may not use the vhost {address.vhost!r} at {where}. "
+            "Check the last part of RABBITLAB_URL, or ask for permissions in that vhost."
+        )
+    return LabError(_listen_to_port(address))
+
+
+def _listen_to_port(address: Address) -> str:
+    """The failure came before the login, so see what is on the port."""
+    where = address.endpoint
+    try:
+        line = socket.create_connection((address.host, address.port), timeout=2)
+    except socket.gaierror:
+        return f"Unknown host: {address.host!r} does not resolve. Check it in RABBITLAB_URL."
+    except ConnectionRefusedError:
+        return (
+            f"Not running: nothing listens at {where}. Start the broker (running a lesson's first "
+            "cell starts the embedded one), or correct the host and port in RABBITLAB_URL."
+        )
+    except OSError:
+        return f"No answer from {where}. Check the host in RABBITLAB_URL, and any VPN or firewall."
+    with line:
+        try:
+            answer = _greet(line, address)
+        except ssl.SSLCertVerificationError as error:
+            return (
+                f"Untrusted certificate at {where}: {error.verify_message}. Use the host name "
+                "that the certificate gives, and point SSL_CERT_FILE at your own authority's file."
+            )
+        except ssl.SSLError:
+            return (
+                f"TLS against plain: {where} did not accept TLS. "
+                "Start RABBITLAB_URL with amqp://, or use the TLS port (usually 5671)."
+            )
+        except OSError:
+            answer = b""
+    if answer.startswith(TLS_ALERT):
+        return (
+            f"Plain against TLS: {where} expects TLS. "
+            "Start RABBITLAB_URL with amqps://, or use the plain port (usually 5672)."
+        )
+    if answer.startswith(b"\x01"):
+        return f"The broker at {where} answers but did not finish the login. Try again shortly."
+    stranger = "a web server, perhaps the management UI" if answer == b"HTTP" else "not AMQP"
+    return (
+        f"Wrong port: what listens at {where} is {stranger}. "
+        "Put the AMQP port (usually 5672) in RABBITLAB_URL."
+    )
+
+
+def _greet(line: socket.socket, address: Address) -> bytes:
+    if options := pika.URLParameters(address.url).ssl_options:
+        line = options.context.wrap_socket(line, server_hostname=address.host)
+    with line:
+        # The blank line makes a web server answer too.
+        line.sendall(AMQP_GREETING + b"\r\n\r\n")
+        return line.recv(4)

@@ -1,0 +1,135 @@
+"""What a vhost holds right now: exact queue counts, exchanges, bindings and messages."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pika
+from pika.exceptions import AMQPError
+
+from labsupport import background
+from labsupport.broker import handshake
+from labsupport.broker.address import Address
+from labsupport.broker.discovery import Broker
+from labsupport.broker.sandbox import TURN_MARKER
+from labsupport.errors import LabError
+from labsupport.waiting import poll
+
+Report = dict[str, Any]
+
+
+class NoSuchQueueError(LabError):
+    """The queue has not been declared."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    ready: int
+    """Waiting in the queue."""
+    unacked: int
+    """Delivered to a consumer, and not yet acknowledged."""
+    consumers: int
+
+    @property
+    def total(self) -> int:
+        return self.ready + self.unacked
+
+
+class Message(NamedTuple):
+    method: Any
+    properties: Any
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Inventory:
+    broker: Broker
+    address: Address
+    connections: Sequence[pika.Connection]
+    """The lesson's own. Only the connection that owns an exclusive queue may ask about it."""
+
+    def counts(self, queue: str, *, exact_unacked: bool = True) -> Counts:
+        """A quorum queue reports Unacked once a tick, so an exact figure takes that long."""
+        report = self._report(queue)
+        if report["type"] == "quorum" and exact_unacked:
+            self._wait_for_tick()
+            report = self._report(queue)
+        return self._counts(report)
+
+    def queues(self) -> list[tuple[Report, Counts]]:
+        listed = self.listing("queues")
+        if any(queue["type"] == "quorum" for queue in listed):
+            self._wait_for_tick()
+        reports = [self._report(queue["name"]) for queue in listed]
+        return [(report, self._counts(report)) for report in reports]
+
+    def listing(self, kind: str) -> list[Report]:
+        found = self.broker.api.get(kind, self.address.vhost) or []
+        return [each for each in found if not each.get("name", "").startswith(TURN_MARKER)]
+
+    def take_all(self, queue: str) -> list[Message]:
+        self._report(queue)
+        messages: list[Message] = []
+
+        def keep(channel: Any, method: Any, properties: Any, body: bytes) -> None:
+            messages.append(Message(method, properties, body))
+            channel.basic_ack(method.delivery_tag)
+
+        with handshake.connect(self.address) as connection:
+            channel: Any = connection.channel()
+
+            def waiting() -> int:
+                return int(channel.queue_declare(queue, passive=True).method.message_count)
+
+            if waiting() > 200:
+                bulk = connection.channel()
+                bulk.basic_qos(prefetch_count=500)
+                bulk.basic_consume(queue, keep)
+                poll(lambda: not waiting(), 120, lambda: f"{queue!r} keeps filling up.")
+                bulk.close()
+            # Unlike a count, a get waits its turn behind the messages still on their way in.
+            while (message := Message(*channel.basic_get(queue, auto_ack=True))).method:
+                messages.append(message)
+        return messages
+
+    def _wait_for_tick(self) -> None:
+        time.sleep(self.broker.quorum_tick + 0.15)
+
+    def _report(self, queue: str) -> Report:
+        def fetch() -> Report | None:
+            report: Report | None = self.broker.api.get("queues", self.address.vhost, queue)
+            if not (queue and report):
+                names = sorted(each["name"] for each in self.listing("queues"))
+                raise NoSuchQueueError(
+                    f"There is no queue named {queue!r}. This lesson's queues are {names}. "
+                    "Check the name, or run the cell that declares it."
+                )
+            # A new queue has no figures at first.
+            return report if "messages_ready" in report or report["type"] == "quorum" else None
+
+        return poll(fetch, 10, lambda: f"The queue {queue!r} gives no counts. Is its node down?")
+
+    def _counts(self, report: Report) -> Counts:
+        """The API knows Unacked. A passive declare knows the consumers, and a quorum's Ready."""
+        ready, unacked = report.get("messages_ready", 0), report.get("messages_unacknowledged", 0)
+        if live := self._declare_passively(report):
+            ready = live.message_count if report["type"] == "quorum" else ready
+            return Counts(ready, unacked, live.consumer_count)
+        statistics = self.broker.api.get("queues", self.address.vhost, report["name"], fresh=False)
+        return Counts(ready, unacked, (statistics or {}).get("consumers", 0))
+
+    def _declare_passively(self, report: Report) -> Any:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(background.ignoring(f"queue '{report['name']}'", (404, 405)))
+            candidates = self.connections
+            if not report["exclusive"]:
+                candidates = [stack.enter_context(handshake.connect(self.address))]
+            for connection in candidates:
+                with contextlib.suppress(AMQPError):
+                    channel = connection.channel()
+                    answer = channel.queue_declare(report["name"], passive=True).method
+                    channel.close()
+                    return answer
+        return None

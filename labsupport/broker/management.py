@@ -1,0 +1,89 @@
+"""RabbitMQ's management HTTP API."""
+
+import ssl
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from labsupport.errors import LabError
+
+# Without these the API answers from statistics that are up to 5 s old.
+FRESH = {"disable_stats": "true", "enable_queue_totals": "true"}
+
+
+class RefusedError(LabError):
+    """The API understood the request and said no."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Management:
+    """Each method takes the parts of a path under /api, and escapes them."""
+
+    def __init__(self, url: str, user: str, password: str) -> None:
+        self.url = url
+        self._user = user
+        # Loading the system's certificates is slow, so do it only for HTTPS.
+        secure = url.startswith("https")
+        trust = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # trust_env=False: the broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
+        self._client = httpx.Client(auth=(user, password), verify=trust, trust_env=False)
+
+    def get(self, *path: str, timeout: float = 30, fresh: bool = True) -> Any:
+        """The decoded answer, or None if there is no such thing."""
+        response = self._request(
+            "GET", path, timeout, httpx.codes.NOT_FOUND, params=FRESH if fresh else None
+        )
+        if response.status_code == httpx.codes.NOT_FOUND:
+            return None
+        try:
+            return response.json()
+        except ValueError:
+            raise self.missing() from None
+
+    def put(self, *path: str, body: dict[str, Any]) -> None:
+        self._request("PUT", path, 30, json=body)
+
+    def delete(self, *path: str) -> None:
+        self._request("DELETE", path, 30, httpx.codes.NOT_FOUND)
+
+    def alarms(self) -> list[str]:
+        """The resources, such as "memory", for want of which the broker blocks publishers."""
+        path = ("health", "checks", "alarms")
+        answer = self._request("GET", path, 10, tolerate=httpx.codes.SERVICE_UNAVAILABLE).json()
+        return sorted({alarm["resource"] for alarm in answer.get("alarms", ())})
+
+    def missing(self) -> LabError:
+        return LabError(
+            f"No management API at {self.url}. If the broker is running, enable it with "
+            "`rabbitmq-plugins enable rabbitmq_management`, or set RABBITLAB_MANAGEMENT_URL to "
+            "where it is. If the broker has stopped, run the lesson's first cell again."
+        )
+
+    def _request(
+        self, method: str, path: tuple[str, ...], timeout: float, tolerate: int = 0, **options: Any
+    ) -> httpx.Response:
+        # Dots are escaped too, or a queue named ".." would address its parent.
+        escaped = "/".join(quote(part, safe="").replace(".", "%2E") for part in path)
+        patience = httpx.Timeout(timeout, connect=3)
+        try:
+            response = self._client.request(
+                method, f"{self.url}/api/{escaped}", timeout=patience, **options
+            )
+        except (httpx.TransportError, httpx.InvalidURL):
+            raise self.missing() from None
+        status = response.status_code
+        if status == httpx.codes.UNAUTHORIZED:
+            raise RefusedError(
+                f"Too few rights: the management API refused {self._user!r} access to "
+                f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat.",
+                status,
+            )
+        if response.is_error and status != tolerate:
+            raise RefusedError(
+                f"The broker refused {method} /api/{'/'.join(path)}: {response.text[:300]}", status
+            )
+        return response

@@ -1,0 +1,78 @@
+"""Throwaway nodes that a lesson may kill. They die with the process that started them."""
+
+import secrets
+import shutil
+import subprocess
+
+from labsupport.broker.address import Address
+from labsupport.broker.home import scratch_folder
+from labsupport.broker.install import ensure_installed
+from labsupport.broker.node import LOOPBACK, Node, free_port
+from labsupport.errors import LabError
+
+MAX_NODES = 5
+# Internal timers, shortened so that a demonstration takes seconds and not minutes.
+QUICK_TIMERS = (
+    "-rabbit channel_tick_interval 200 -rabbit dead_letter_worker_publisher_confirm_timeout 1000"
+)
+# Runs a command until standard input ends, which it does when the owner dies.
+TETHERED = '"$@" & read _; kill $!'
+
+
+class PrivateNodes:
+    """One node, or a cluster of them, on loopback."""
+
+    def __init__(self, count: int) -> None:
+        if not 1 <= count <= MAX_NODES:
+            raise LabError(f"A lesson can have 1 to {MAX_NODES} private nodes, not {count}.")
+        program = ensure_installed()
+        self._folder = scratch_folder()
+        self._epmd: subprocess.Popen[bytes] | None = None
+        ports: set[int] = set()
+        while len(ports) <= count:
+            ports.add(free_port())
+        epmd_port, *node_ports = ports
+        names = [f"node{number}" for number in range(1, count + 1)]
+        settings = {}
+        if count > 1:
+            epmd = [f"{program}/lib/erlang/bin/epmd", "-address", LOOPBACK, "-port", str(epmd_port)]
+            self._epmd = subprocess.Popen(
+                ["/bin/sh", "-c", TETHERED, "sh", *epmd],
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            settings["cluster_formation.peer_discovery_backend"] = "classic_config"
+            for name in names:
+                settings[f"cluster_formation.classic_config.nodes.{name}"] = f"{name}@localhost"
+        password, cookie = secrets.token_hex(16), secrets.token_hex(16)
+        self.nodes = [
+            Node(
+                name,
+                self._folder / name,
+                Address(LOOPBACK, port, "rabbitlab", password),
+                cookie,
+                settings,
+                QUICK_TIMERS.split(),
+                epmd_port=epmd_port if self._epmd else None,
+            )
+            for name, port in zip(names, node_ports, strict=True)
+        ]
+
+    def restore(self) -> None:
+        """Boot the nodes that are down, side by side, since a lone member waits for a majority."""
+        for node in self.nodes:
+            node.launch()
+        for node in self.nodes:
+            node.wait_until_ready()
+            if node.alarm_was_raised:
+                node.set_memory_alarm(False)
+
+    def discard(self) -> None:
+        for node in self.nodes:
+            node.kill()
+        if self._epmd:
+            self._epmd.communicate()
+        shutil.rmtree(self._folder, ignore_errors=True)

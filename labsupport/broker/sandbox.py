@@ -1,0 +1,184 @@
+"""The vhost that a lesson plays in. The lab deletes or empties only vhosts that it tagged."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from labsupport.broker.discovery import Broker
+from labsupport.broker.home import installation_id
+from labsupport.broker.management import Management, RefusedError
+from labsupport.errors import LabError
+from labsupport.waiting import poll
+
+LESSON_TAG = "rabbitlab"
+SEAT_TAG = "rabbitlab-seat"
+TURN_MARKER = "rabbitlab.turn."
+ALL_RIGHTS = {"configure": ".*", "write": ".*", "read": ".*"}
+
+# A seat's caps, each well above what any lesson needs.
+SEAT_QUEUES = 100
+SEAT_CONNECTIONS = 50
+SEAT_CHANNELS = 500
+SEAT_QUEUE_MESSAGES = 100_000
+SEAT_QUEUE_BYTES = 128 * 1024 * 1024
+# Whoever may set policies may also lift those caps, through /api/parameters. So a seat may not,
+# and comes with the one policy that lesson 11 sets.
+SEAT_POLICIES: dict[str, dict[str, Any]] = {
+    "legacy-dead-letters": {
+        "pattern": "^legacy$",
+        "definition": {"dead-letter-exchange": "dead-letters"},
+        "apply-to": "queues",
+    }
+}
+
+
+class OwnVhost:
+    """A vhost for one lesson alone, which takes an administrator's login."""
+
+    def __init__(self, broker: Broker, vhost: str) -> None:
+        self.address = broker.address.in_vhost(vhost)
+        self._api = broker.api
+        self._exists = False
+
+    def ensure(self) -> None:
+        if not self._exists:
+            self.reset()
+
+    def reset(self) -> None:
+        self.release()
+        create_vhost(self._api, self.address.vhost, LESSON_TAG)
+        self._api.put("permissions", self.address.vhost, self.address.user, body=ALL_RIGHTS)
+        self._exists = True
+
+    def release(self) -> None:
+        name = self.address.vhost
+        self._exists = False
+        if vhost := self._api.get("vhosts", name):
+            if LESSON_TAG not in vhost["tags"]:
+                raise LabError(
+                    f"The broker has a vhost named {name!r} that the lab did not create, so the "
+                    "lab leaves it alone. Run the lesson from another folder to get another name."
+                )
+            self._api.delete("vhosts", name)
+
+    def policies(self) -> dict[str, dict[str, Any]]:
+        return {each["name"]: each for each in self._api.get("policies", self.address.vhost)}
+
+    def set_policy(self, name: str, policy: dict[str, Any]) -> None:
+        self._api.put("policies", self.address.vhost, name, body=policy)
+
+
+class SeatVhost:
+    """A classroom seat's one vhost. Its lessons take turns, and an exchange marks whose it is."""
+
+    def __init__(self, broker: Broker, lesson_key: str) -> None:
+        self.address = broker.address
+        self._api = broker.api
+        self._marker = ("exchanges", self.address.vhost, TURN_MARKER + lesson_key)
+
+    def ensure(self) -> None:
+        if not self._has_turn():
+            self.reset()
+
+    def reset(self) -> None:
+        vhost = self.address.vhost
+        if not self._has_turn():
+            # The lab's own login check may take a moment to leave the list.
+            poll(
+                lambda: not connections_in(self._api, vhost),
+                2,
+                lambda: (
+                    "Another lesson has connections in your seat, and a seat runs one at a time. "
+                    "Run lab.close() in that notebook or shut down its kernel, then try again."
+                ),
+            )
+        empty_vhost(self._api, vhost)
+        self._api.put(*self._marker, body={"type": "fanout", "durable": True, "internal": True})
+
+    def release(self) -> None:
+        if self._has_turn():
+            empty_vhost(self._api, self.address.vhost)
+
+    def policies(self) -> dict[str, dict[str, Any]]:
+        return SEAT_POLICIES
+
+    def set_policy(self, name: str, policy: dict[str, Any]) -> None:
+        if SEAT_POLICIES.get(name) != policy:
+            raise LabError(
+                "A classroom seat has lesson 11's policy and cannot set others. Use queue "
+                "arguments, or unset RABBITLAB_URL to try this on your own broker."
+            )
+
+    def raise_if_capped(self) -> None:
+        """A queue at its cap drops messages in silence, which would pass for a lesson's result."""
+        vhost = self.address.vhost
+        # Only the slower statistics know a queue's size in bytes.
+        for queue in self._api.get("queues", vhost) + self._api.get("queues", vhost, fresh=False):
+            ready, size = queue.get("messages_ready", 0), queue.get("message_bytes_ready", 0)
+            # Within one more message of its average size.
+            if ready >= SEAT_QUEUE_MESSAGES or size + size / max(ready, 1) > SEAT_QUEUE_BYTES:
+                raise LabError(
+                    f"The queue {queue['name']!r} has reached a seat's cap of "
+                    f"{SEAT_QUEUE_MESSAGES:,} messages or {SEAT_QUEUE_BYTES >> 20} MiB, and drops "
+                    "or refuses what does not fit. Run lab.reset(), and send less."
+                )
+
+    def _has_turn(self) -> bool:
+        return self._api.get(*self._marker) is not None
+
+
+def sandbox_for(broker: Broker, lesson: str) -> OwnVhost | SeatVhost:
+    # pytest's marker keeps a test run out of the vhost of a lesson that is open in the same folder.
+    owner = (installation_id(), Path.cwd(), lesson, "PYTEST_VERSION" in os.environ)
+    key = f"{lesson}-{hashlib.sha256(repr(owner).encode()).hexdigest()[:8]}"
+    if is_administrator(broker):
+        return OwnVhost(broker, f"rabbitlab-{key}")
+    if is_seat(broker):
+        return SeatVhost(broker, key)
+    raise LabError(
+        f"Too few rights: {broker.address.user!r} cannot create a vhost, and the lab never works "
+        "in one that it did not create. Use a login with the administrator tag or a classroom "
+        "seat, or unset RABBITLAB_URL to use the lab's own broker."
+    )
+
+
+def is_administrator(broker: Broker) -> bool:
+    return "administrator" in broker.api.get("whoami")["tags"]
+
+
+def is_seat(broker: Broker) -> bool:
+    own = (vhost for vhost in broker.api.get("vhosts") if vhost["name"] == broker.address.vhost)
+    return any(SEAT_TAG in vhost["tags"] for vhost in own)
+
+
+def create_vhost(api: Management, name: str, tags: str) -> None:
+    api.put("vhosts", name, body={"tags": tags, "default_queue_type": "classic"})
+
+
+def connections_in(api: Management, vhost: str) -> list[str]:
+    # The API's own list for one vhost comes from statistics, which lag.
+    return [each["name"] for each in api.get("connections") if each["vhost"] == vhost]
+
+
+def empty_vhost(api: Management, vhost: str) -> None:
+    """Remove all that a learner can create, and keep the vhost's permissions and limits."""
+    for connection in connections_in(api, vhost):
+        api.delete("connections", connection)
+
+    def queues_are_gone() -> bool:
+        queues = api.get("queues", vhost)
+        for queue in queues:
+            # An exclusive queue cannot be deleted, but goes once its connection has closed.
+            with contextlib.suppress(RefusedError):
+                api.delete("queues", vhost, queue["name"])
+        return not queues
+
+    poll(queues_are_gone, 30, lambda: f"The queues in {vhost!r} could not be deleted. Try again.")
+    for exchange in api.get("exchanges", vhost):
+        if exchange["name"] and not exchange["name"].startswith("amq."):
+            api.delete("exchanges", vhost, exchange["name"])
+    for binding in api.get("bindings", vhost):
+        ends = ("e", binding["source"], "e", binding["destination"])
+        api.delete("bindings", vhost, *ends, binding["properties_key"])

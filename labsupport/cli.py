@@ -1,0 +1,196 @@
+"""The `rabbitlab` command, which `./lab` runs. Each command imports only what it needs."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labsupport.errors import LabError
+
+if TYPE_CHECKING:
+    from labsupport.broker.discovery import Broker
+    from labsupport.course.classroom import Classroom
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+broker_app = typer.Typer(help="Start, stop or inspect the broker.", no_args_is_help=True)
+classroom_app = typer.Typer(help="Seats for a workshop.", no_args_is_help=True)
+app.add_typer(broker_app, name="broker")
+app.add_typer(classroom_app, name="classroom")
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def start(
+    context: typer.Context,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="JupyterLab's port.")] = None,
+) -> None:
+    """Learn RabbitMQ by experiment. With no command, starts the broker and opens lesson 00."""
+    if context.invoked_subcommand is None:
+        from labsupport.course.launch import serve
+
+        raise typer.Exit(serve(browser=browser, port=port))
+
+
+@app.command()
+def test(
+    full: Annotated[bool, typer.Option("--full", help="Add the slow checks.")] = False,
+) -> None:
+    """Run the tests, and every lesson under strict nbval."""
+    from labsupport.course.validation import run_tests
+
+    raise typer.Exit(run_tests(full=full))
+
+
+@app.command()
+def doctor() -> None:
+    """Check the set-up, and say how to fix what is wrong."""
+    from labsupport.course.doctor import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
+@app.command()
+def fresh(lesson: str) -> None:
+    """Put a fresh copy of a lesson in the workspace, beside the one that you have edited."""
+    from labsupport.course.lessons import find_lesson, fresh_copy, workspace
+
+    print(fresh_copy(find_lesson(lesson), workspace()))
+
+
+@app.command()
+def record(lessons: list[str]) -> None:
+    """For authors: run lessons in notebooks/ and store their outputs."""
+    from labsupport.course.lessons import find_lesson
+    from labsupport.course.validation import record_outputs
+
+    record_outputs([find_lesson(lesson) for lesson in lessons])
+
+
+@app.command()
+def bench(
+    count: Annotated[int | None, typer.Option(help="Messages a run. Default: by speed.")] = None,
+    size: Annotated[int, typer.Option(help="Bytes a message.")] = 100,
+    batch: Annotated[int, typer.Option(help="Messages a batch.")] = 100,
+    window: Annotated[int, typer.Option(help="Unconfirmed messages allowed.")] = 1000,
+    rtt_ms: Annotated[float, typer.Option(help="Round-trip time to add.")] = 0,
+    thorough: Annotated[bool, typer.Option("--thorough", help="More and longer runs.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure each confirm strategy on classic and quorum queues, as lesson 09 does."""
+    from labsupport.course.bench import run_bench
+
+    settings = {"size": size, "batch": batch, "window": window, "rtt_ms": rtt_ms}
+    print(run_bench(count, settings, thorough=thorough, as_json=as_json))
+
+
+@broker_app.command("start")
+def start_broker(as_json: Json = False) -> None:
+    """Start the embedded broker, unless another one is in use."""
+    _show_broker(_started_broker(), as_json)
+
+
+@broker_app.command("stop")
+def stop_broker() -> None:
+    """Stop the embedded broker. Its durable queues and seats are kept."""
+    from labsupport.broker import embedded
+
+    embedded.stop()
+    print("The embedded broker is stopped.")
+
+
+@broker_app.command("status")
+def broker_status(as_json: Json = False) -> None:
+    """Say which broker the lessons would use. Exits 1 if none is running."""
+    from labsupport.broker.discovery import running_broker
+
+    _show_broker(running_broker(), as_json)
+
+
+@broker_app.command("login")
+def broker_login() -> None:
+    """Show the management UI's address and login."""
+    broker = _started_broker()
+    login = broker.address
+    print(f"Address:  {broker.api.url}\nUser:     {login.user}\nPassword: {login.password}")
+
+
+@broker_app.command("install")
+def install_broker() -> None:
+    """Install or repair the lab's own RabbitMQ, so that all lessons work offline."""
+    from labsupport.broker.install import VERSION, ensure_installed
+
+    print(f"RabbitMQ {VERSION} is installed in {ensure_installed()}")
+
+
+@classroom_app.command("create")
+def create_seats(
+    seats: Annotated[int, typer.Option(help="How many learners.")],
+    serve: Annotated[str, typer.Option(help="Also listen at this address of this machine.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Create the seats that are missing, and print a handout."""
+    from labsupport.course.classroom import handout, require_seat_count
+
+    require_seat_count(seats)
+    created = _classroom().create(seats, serve)
+    print(json.dumps([asdict(seat) for seat in created], indent=1) if as_json else handout(created))
+
+
+@classroom_app.command("status")
+def seat_status(as_json: Json = False) -> None:
+    """Show each seat's connections and the depths of its queues."""
+    from labsupport.course.classroom import status_table
+
+    rows = _classroom().status()
+    print(json.dumps(rows, indent=1) if as_json else status_table(rows))
+
+
+@classroom_app.command("reset")
+def reset_seat(seat: str) -> None:
+    """Close one seat's connections, and delete its queues and exchanges."""
+    print(f"{_classroom().reset(seat)} is empty again.")
+
+
+@classroom_app.command("remove")
+def remove_seats() -> None:
+    """Delete every seat that `create` made."""
+    print(f"Removed {_classroom().remove()} seats.")
+
+
+def _started_broker() -> "Broker":
+    from labsupport.broker.discovery import LEFT_RUNNING, find_broker
+
+    broker = find_broker()
+    if broker.started_here:
+        print(LEFT_RUNNING, file=sys.stderr)
+    return broker
+
+
+def _classroom() -> "Classroom":
+    from labsupport.course.classroom import Classroom
+
+    return Classroom(_started_broker())
+
+
+def _show_broker(broker: "Broker | None", as_json: bool) -> None:
+    if broker is None:
+        stopped = dict.fromkeys(("kind", "version", "url", "management_url"))
+        print(json.dumps(stopped) if as_json else "No broker is running. Run `./lab broker start`.")
+        raise typer.Exit(1)
+    facts = {"kind": broker.kind, "version": broker.version, "management_url": broker.api.url}
+    if as_json:
+        print(json.dumps({**facts, "url": broker.address.url}))
+    else:
+        print(f"RabbitMQ {broker.version} ({broker.kind}) at {broker.address.masked_url}")
+        print(f"Management UI: {broker.api.url} (`./lab broker login` shows the login)")
+
+
+def main() -> None:
+    try:
+        app(prog_name="rabbitlab")
+    except LabError as error:
+        sys.exit(str(error))

@@ -1,0 +1,1 @@
+"""The workspace, the exercises and the classroom."""

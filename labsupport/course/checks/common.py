@@ -1,0 +1,66 @@
+"""Steps that many checks share."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pika
+
+from labsupport.course.exercises import Answer, WrongError, expect
+from labsupport.lab import Lab
+from labsupport.messaging import ConfirmedPublisher, Report
+from labsupport.waiting import WaitTimeoutError
+
+PATIENCE = 5
+
+
+@contextlib.contextmanager
+def open_channel(lab: Lab, *queues: str, **options: Any) -> Iterator[Any]:
+    """A channel on a connection of its own, with these durable queues declared."""
+    with lab.connect(**options) as connection:
+        channel = connection.channel()
+        for queue in queues:
+            channel.queue_declare(queue, durable=True)
+        yield channel
+
+
+def run_on_channel(lab: Lab, answer: Answer, *args: object) -> Any:
+    with open_channel(lab) as channel:
+        return answer(channel, *args)
+
+
+def declare(lab: Lab, queue: str, arguments: dict[str, Any] | None = None) -> None:
+    with open_channel(lab) as channel:
+        channel.queue_declare(queue, durable=True, arguments=arguments)
+
+
+def send(
+    lab: Lab, queue: str, bodies: Iterable[str], exchange: str = "", **properties: Any
+) -> Report:
+    """With an exchange, `queue` is the routing key."""
+    with ConfirmedPublisher(lab.url) as publisher:
+        for body in bodies:
+            publisher.publish(exchange, queue, body, pika.BasicProperties(**properties))
+        report = publisher.flush()
+    if report.unknown:
+        raise WrongError(f"Publishing to the exchange {exchange!r}: {report.failures[0].reason}")
+    return report
+
+
+def orders(count: int) -> list[str]:
+    return [f"order {number}" for number in range(1, count + 1)]
+
+
+def expect_routing(lab: Lab, exchange: str, keys: list[str], wanted: dict[str, list[str]]) -> None:
+    """Publish each key as its own body, and compare what each queue got."""
+    for key in keys:
+        send(lab, key, [key], exchange)
+    for queue, expected in wanted.items():
+        expect(f"The keys that reached {queue!r}:", lab.drain(queue), expected)
+
+
+def eventually(lab: Lab, what: str, observe: Callable[[], object], expected: object) -> None:
+    with contextlib.suppress(WaitTimeoutError):
+        lab.wait_until(lambda: observe() == expected, PATIENCE)
+        return
+    expect(what, observe(), expected)

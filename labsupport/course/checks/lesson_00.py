@@ -1,0 +1,11 @@
+from labsupport.course.checks.common import run_on_channel
+from labsupport.course.exercises import Answer, expect
+from labsupport.lab import Lab
+
+
+def tell_warehouse(lab: Lab, answer: Answer) -> str:
+    texts = ["pack order 7", "pack order 8"]
+    for text in texts:
+        run_on_channel(lab, answer, text)
+    expect("After two calls, the queue 'warehouse' holds:", lab.drain("warehouse"), texts)
+    return "The warehouse got both messages."

@@ -1,0 +1,48 @@
+"""Start JupyterLab and the broker side by side."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+
+from labsupport.broker.discovery import borrowed_broker
+from labsupport.course.lessons import lay_out, lessons, workspace
+
+
+def serve(*, browser: bool, port: int | None) -> int:
+    folder = workspace()
+    lay_out(folder)
+    options = [
+        f"--ServerApp.root_dir={folder}",
+        f"--LabApp.default_url=/lab/tree/{lessons()[0].name}",
+        "--log-level=ERROR",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        # The search for language servers takes seconds, and the lessons use none.
+        "--LanguageServerManager.autodetect=False",
+        "-y",
+        *["--no-browser"] * (not browser),
+        *[f"--port={port}", "--ServerApp.port_retries=0"] * (port is not None),
+        *["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    # Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
+    for name in ("SIGTERM", "SIGHUP"):
+        signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    jupyter = subprocess.Popen(
+        [sys.executable, "-P", "-m", "jupyterlab", *options], cwd=folder, start_new_session=True
+    )
+
+    def stop_jupyter() -> None:
+        jupyter.terminate()
+        jupyter.wait()
+
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        stack.callback(stop_jupyter)
+        print(f"Your lessons are in {folder}. Starting the broker and JupyterLab...", flush=True)
+        broker = stack.enter_context(borrowed_broker())
+        # Again, to run first: while its kernels live, the broker counts as in use.
+        stack.callback(stop_jupyter)
+        print(f"RabbitMQ {broker.version} is ready ({broker.kind}). Ctrl-C quits.", flush=True)
+        return jupyter.wait()
+    return 0

@@ -1,0 +1,66 @@
+"""Where the lessons are, and the learner's own copies of them."""
+
+import json
+import os
+from itertools import count
+from pathlib import Path
+
+from labsupport.errors import LabError
+
+_ROOT = Path(__file__).resolve().parents[2]
+CHECKOUT = _ROOT if (_ROOT / "lab").is_file() and (_ROOT / "notebooks").is_dir() else None
+NOTEBOOKS = _ROOT / ("notebooks" if CHECKOUT else "labsupport_lessons")
+SOLUTIONS = NOTEBOOKS / "solutions"
+
+
+def lessons() -> list[Path]:
+    return sorted(NOTEBOOKS.glob("[0-9][0-9]-*.ipynb"))
+
+
+def find_lesson(wanted: str) -> Path:
+    """By number or by name: 4, 04, routing, 04-routing or its path."""
+    name = Path(wanted.strip()).name.lower().removesuffix(".ipynb")
+    for lesson in lessons():
+        if name.zfill(2) in (lesson.stem, *lesson.stem.split("-", 1)) and name:
+            return lesson
+    known = ", ".join(lesson.stem for lesson in lessons())
+    raise LabError(f"There is no lesson {wanted!r}. The lessons are: {known}.")
+
+
+def workspace() -> Path:
+    return (CHECKOUT or Path.cwd()) / "workspace"
+
+
+def lay_out(folder: Path) -> None:
+    """Copy in each lesson that is not there yet."""
+    for lesson in lessons():
+        _copy_if_absent(lesson, folder / lesson.name)
+
+
+def fresh_copy(lesson: Path, folder: Path) -> Path:
+    """A new copy under the first name that is free. An edited copy stays as it is."""
+    names = (f"{lesson.stem}-fresh-{number}.ipynb" if number else lesson.name for number in count())
+    return next(folder / name for name in names if _copy_if_absent(lesson, folder / name))
+
+
+def _copy_if_absent(lesson: Path, target: Path) -> bool:
+    """Without outputs, which would give away every prediction."""
+    if os.path.lexists(target):
+        return False
+    notebook = json.loads(lesson.read_bytes())
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    text = json.dumps(notebook, indent=1, ensure_ascii=False)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and target.parent.is_dir():
+            return False
+        raise LabError(
+            f"The lessons cannot be copied to {target.parent}: {error.strerror}. "
+            "Run the lab from a folder that you can write to."
+        ) from None
+    return True

@@ -1,0 +1,42 @@
+"""A pytest plugin that lets plain `pytest --nbval` validate a lesson, wherever its file is."""
+
+import contextlib
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from labsupport.errors import LabError
+
+NBVAL_DEFAULT_TIMEOUT = 2000
+CELL_TIMEOUT = 300
+
+
+def _is_lesson(item: pytest.Item) -> bool:
+    notebook = getattr(item.parent, "nb", None)
+    return notebook is not None and any("open_lab(" in cell.source for cell in notebook.cells)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    lessons: set[Any] = {item.parent for item in items if _is_lesson(item)}
+    for lesson in lessons:
+        # HTML holds what differs between brokers. Every output has a text form, which is compared.
+        lesson.skip_compare += ("text/html",)
+        os.environ["TQDM_DISABLE"] = "1"  # A progress bar would count as an output.
+    if lessons and config.option.nbval_cell_timeout == NBVAL_DEFAULT_TIMEOUT:
+        config.option.nbval_cell_timeout = CELL_TIMEOUT
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    """Hold one broker for the whole run, and stop it afterwards if the run started it."""
+    with contextlib.ExitStack() as stack:
+        if any(map(_is_lesson, session.items)) and not session.config.option.collectonly:
+            from labsupport.broker.discovery import borrowed_broker
+
+            try:
+                stack.enter_context(borrowed_broker())
+            except LabError as error:
+                pytest.exit(str(error), returncode=1)
+        return (yield)

@@ -1,0 +1,1 @@
+"""Worker processes, the faulty link, the ledger and measured runs."""

@@ -1,0 +1,103 @@
+"""The faulty link: a relay between a client and the broker that delays, cuts and records."""
+
+import pickle
+import subprocess
+import threading
+from dataclasses import replace
+from typing import IO, Any, Self, cast
+
+from pika import spec
+
+from labsupport.broker.address import Address
+from labsupport.errors import LabError
+from labsupport.experiments.frames import Frame, assemble
+from labsupport.experiments.process import spawn
+
+MAX_RTT_MS = 1000
+METHOD_NAMES = {method.NAME for method in spec.methods.values()}
+
+
+def require_rtt(rtt_ms: float) -> None:
+    if not 0 <= rtt_ms <= MAX_RTT_MS:
+        raise LabError(f"rtt_ms must be from 0 to {MAX_RTT_MS} milliseconds, not {rtt_ms}.")
+
+
+class Link:
+    """Connect to `link.url`, or with `lab.connect(via=link)`. After a cut it takes new clients."""
+
+    def __init__(self, broker: Address, rtt_ms: float = 0, record: bool = True) -> None:
+        require_rtt(rtt_ms)
+        self._record = record
+        self._lock = threading.Lock()
+        self._process = spawn("labsupport.experiments.relay", output=subprocess.PIPE)
+        port = self._ask(broker.url, rtt_ms, record)
+        # The link speaks TLS to the broker if it must, and plain AMQP on loopback to the client.
+        query = "" if broker.tls else broker.query
+        self.address = replace(broker, host="127.0.0.1", port=port, tls=False, query=query)
+
+    @property
+    def url(self) -> str:
+        return self.address.url
+
+    @property
+    def cuts(self) -> int:
+        """How many times the link has been cut."""
+        return int(self._ask("cuts"))
+
+    def cut(self) -> None:
+        """Drop every connection now, with whatever was still on its way."""
+        self._ask("cut")
+
+    def cut_at(
+        self, name: str, *, sender: str | None = None, delivery_tag: int | None = None, nth: int = 1
+    ) -> None:
+        """Drop a connection, once, in place of the `nth` matching frame from now on.
+
+        An ack with `multiple` matches every delivery tag that it covers.
+        """
+        if name not in METHOD_NAMES:
+            raise LabError(f"{name!r} is not an AMQP method. Write it as in 'Basic.Ack'.")
+        if sender not in (None, "client", "broker") or nth < 1:
+            raise LabError("sender must be 'client' or 'broker', and nth must be 1 or more.")
+        self._ask("cut_at", name, sender, delivery_tag, nth)
+
+    def stall(self) -> None:
+        """Hold all traffic until `resume`. Neither end is told."""
+        self._ask("stall")
+
+    def resume(self) -> None:
+        self._ask("resume")
+
+    def frames(self, *names: str) -> list[Frame]:
+        """What has entered the link, in order: everything, or only the methods named."""
+        bursts = self._ask("bursts") if self._record else None
+        if bursts is None:
+            raise LabError("This link has no recording: record=False, or over 256 MiB crossed it.")
+        return [frame for frame in assemble(bursts) if not names or frame.name in names]
+
+    def close(self) -> None:
+        self._process.kill()
+        if not cast(IO[bytes], self._process.stdout).closed:
+            self._process.communicate()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return "<Link>"
+
+    def _ask(self, *command: object) -> Any:
+        pipe = cast(IO[bytes], self._process.stdin)
+        with self._lock:
+            try:
+                pipe.write(pickle.dumps(command))
+                pipe.flush()
+                return pickle.load(cast(IO[bytes], self._process.stdout))
+            except (OSError, EOFError, ValueError):
+                raise LabError("This link has been closed. Make one with lab.link().") from None
+            except KeyboardInterrupt:
+                self.close()  # Its next answer would be to the wrong question.
+                raise

@@ -1,0 +1,87 @@
+"""The method behind every timing: warm up, interleave the repeats, keep each run as a row."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import platform
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pika
+import psutil
+
+from labsupport.errors import LabError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_COMBINATIONS = 200
+
+
+def combinations(factors: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each factor is one value, or several to be tried in turn."""
+    levels = [
+        list(dict.fromkeys(value))
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else [value]
+        for value in factors.values()
+    ]
+    found = list(itertools.islice(itertools.product(*levels), MAX_COMBINATIONS + 1))
+    if not 1 <= len(found) <= MAX_COMBINATIONS:
+        raise LabError(f"Give each setting a value, and at most {MAX_COMBINATIONS} combinations.")
+    return [dict(zip(factors, values, strict=True)) for values in found]
+
+
+def repeat(
+    run: Callable[..., Mapping[str, Any]], *, repeats: int = 3, **factors: Any
+) -> pd.DataFrame:
+    """Call `run` with each combination of the factors: once to warm up, then `repeats` times."""
+    return interleave(run, combinations(factors), repeats, warm_up=run)
+
+
+def interleave(
+    run: Callable[..., Mapping[str, Any]],
+    settings: list[dict[str, Any]],
+    repeats: int,
+    warm_up: Callable[..., object],
+) -> pd.DataFrame:
+    """Round after round over all the settings, so that a busy moment is shared among them."""
+    import pandas as pd
+    from tqdm.auto import tqdm
+
+    if repeats < 1:
+        raise LabError(f"repeats must be 1 or more, not {repeats}.")
+    rows = []
+    turns = list(itertools.product(range(repeats + 1), settings))
+    quiet = bool(os.environ.get("TQDM_DISABLE"))
+    for number, setting in tqdm(turns, "measuring", leave=False, unit="run", disable=quiet):
+        if number:
+            rows.append({**setting, "repeat": number, **run(**setting)})
+        else:
+            warm_up(**setting)
+    return pd.DataFrame(rows)
+
+
+def summary(results: pd.DataFrame, *by: str) -> pd.DataFrame:
+    """Messages a second for each group: the median, and the lowest and highest run."""
+    groups = results.groupby(list(by), sort=False)
+    table = groups["rate"].agg(median="median", lowest="min", highest="max").round().astype(int)
+    latencies = [column for column in ("p50_ms", "p99_ms") if column in results]
+    return table.join(groups[latencies].median().round(2)) if latencies else table
+
+
+def machine() -> dict[str, Any]:
+    """What a figure cannot be read without."""
+    info = Path("/proc/cpuinfo")
+    model = info.exists() and re.search(r"model name\s*: (.*)", info.read_text(encoding="utf-8"))
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": os.cpu_count(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "system": platform.system(),
+        "python": platform.python_version(),
+        "pika": pika.__version__,
+    }

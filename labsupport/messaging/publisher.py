@@ -1,0 +1,257 @@
+"""A publisher that accounts for every message."""
+
+import copy
+import itertools
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import pika
+from pika.adapters.select_connection import IOLoop
+
+from .confirms import Failure, Outcome, Outgoing, Report
+from .sender import Sender
+
+LOGGER = logging.getLogger(__name__)
+PERSISTENT = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+MAX_NAME_BYTES = 255
+
+
+class UnconfirmedError(Exception):
+    """The publisher was closed with failures that no `flush` had reported."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        first = self.report.failures[0]
+        return (
+            f"{len(self.report.failures)} messages were not confirmed. The first was "
+            f"{first.outcome}: {first.reason}. Call flush() and handle the report's failures."
+        )
+
+
+class ConfirmedPublisher:
+    """Each message ends as confirmed, returned, nacked or unknown. Safe to share among threads.
+
+    urls: one broker, or the nodes of a cluster, which are tried in turn.
+    window, window_bytes: `publish` waits while this much has no outcome yet.
+    resends: how often a nacked or unknown message is sent again, under the same ID. A resend can
+        duplicate a message and change the order, so it is off unless you ask.
+    backoff: seconds before the first resend. It doubles each time.
+    timeout: the longest that `publish` waits for room, and the default for `flush`.
+    on_outcome: called with each message's outcome and ID, on the I/O thread. It must not block.
+    """
+
+    def __init__(
+        self,
+        urls: str | Sequence[str],
+        *,
+        window: int = 4000,
+        window_bytes: int = 16 * 1024 * 1024,
+        resends: int = 0,
+        backoff: float = 0.1,
+        timeout: float = 30,
+        on_outcome: Callable[[Outcome, str], object] | None = None,
+    ) -> None:
+        for name, value in ("window", window), ("window_bytes", window_bytes), ("timeout", timeout):
+            if not value > 0:
+                raise ValueError(f"{name} must be more than zero, not {value}.")
+        if not (resends >= 0 and backoff >= 0):
+            raise ValueError("resends and backoff cannot be negative.")
+        self._window, self._window_bytes = window, window_bytes
+        self._timeout, self._on_outcome = timeout, on_outcome
+        self._lock = threading.Lock()
+        self._progress = threading.Condition(self._lock)
+        self._unsettled = self._unsettled_bytes = 0
+        self._report = Report()
+        self._closed = False
+        self._ids = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count(1))
+        self._route: tuple[str, str] | None = None
+        self._template: tuple[dict[str, Any], pika.BasicProperties] = ({}, PERSISTENT)
+        self._ioloop: Any = IOLoop()
+        self._sender = Sender(urls, self._ioloop, timeout, resends, backoff, self._settle)
+        self._thread = threading.Thread(target=self._run, name="confirmed-publisher", daemon=True)
+        self._ioloop.add_callback_threadsafe(self._sender.line.connect)
+        self._thread.start()
+        self._await_first_channel()
+
+    def publish(
+        self,
+        exchange: str,
+        routing_key: str,
+        body: bytes | str,
+        properties: pika.BasicProperties | None = None,
+    ) -> str:
+        """Queue a message and return its ID. It is persistent unless `properties` says otherwise.
+
+        If this raises, the message was not taken and has no outcome.
+        """
+        if type(body) is not bytes:
+            body = body.encode() if isinstance(body, str) else bytes(memoryview(body))
+        if (exchange, routing_key) != self._route:
+            _check_name("exchange", exchange)
+            _check_name("routing_key", routing_key)
+            self._route = (exchange, routing_key)
+        message_id, template = self._snapshot(properties or PERSISTENT)
+        with self._lock:
+            if self._unsettled >= self._window or self._unsettled_bytes >= self._window_bytes:
+                self._wait_for_room()
+            if self._closed:
+                raise RuntimeError("This publisher is closed. Make a new one.")
+            message_id = message_id or next(self._ids)
+            self._sender.queue.append(Outgoing(message_id, exchange, routing_key, body, template))
+            self._unsettled += 1
+            self._unsettled_bytes += len(body)
+            if not self._sender.awake:
+                self._sender.wake()
+        return message_id
+
+    def flush(self, timeout: float | None = None) -> Report:
+        """Wait for every outcome, and report on the messages since the last flush.
+
+        What has no answer after `timeout` seconds is unknown.
+        """
+        timeout = self._timeout if timeout is None else timeout
+        with self._lock:
+            if not self._progress.wait_for(lambda: not self._unsettled, timeout):
+                given_up = False
+
+                def give_up() -> None:
+                    nonlocal given_up
+                    self._sender.give_up(f"after {timeout:g} s, {self._sender.why_waiting()}")
+                    with self._lock:
+                        given_up = True
+                        self._progress.notify_all()
+
+                self._ioloop.add_callback_threadsafe(give_up)
+                self._progress.wait_for(lambda: given_up or not self._unsettled)
+            report, self._report = self._report, Report()
+        return report
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flush and disconnect. Raises UnconfirmedError rather than drop a failure in silence."""
+        with self._lock:
+            self._closed = True
+            self._progress.notify_all()
+        try:
+            report = self.flush(timeout)
+        finally:
+            if self._thread.is_alive():
+                self._ioloop.add_callback_threadsafe(self._sender.line.close)
+                self._thread.join()
+                self._ioloop.close()
+        if report.failures:
+            raise UnconfirmedError(report)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        try:
+            # An interrupt or a timeout has waited enough.
+            self.close(0 if isinstance(error, KeyboardInterrupt | TimeoutError) else None)
+        except UnconfirmedError as unconfirmed:
+            if error is None:
+                raise
+            error.add_note(str(unconfirmed))
+
+    def _run(self) -> None:
+        try:
+            self._ioloop.start()
+        finally:
+            # Even if the loop crashed, nobody may be left waiting.
+            with self._lock:
+                self._closed = True
+            self._sender.give_up("the publisher has stopped")
+
+    def _await_first_channel(self) -> None:
+        """A wrong URL should fail now, and not turn into an endless series of reconnections."""
+        sender = self._sender
+        deadline = time.monotonic() + 6 * sender.line.node_count
+        while not sender.channel:
+            if sender.losses >= sender.line.node_count or time.monotonic() > deadline:
+                reason = sender.last_loss or "no answer"
+                self.close()
+                raise ConnectionError(
+                    f"Could not connect: {reason}. Check that the broker is running, and the "
+                    "URL's host, port, login and vhost."
+                )
+            time.sleep(0.001)
+
+    def _snapshot(self, properties: pika.BasicProperties) -> tuple[str, pika.BasicProperties]:
+        """The caller's own ID, and a checked copy that its later changes cannot reach."""
+        fields, template = self._template
+        # Headers are never compared, since 1, 1.0 and True are equal here and not on the wire.
+        if vars(properties) == fields and properties.headers is None:
+            return "", template
+        message_id: Any = properties.message_id or ""
+        _check_name("message_id", message_id)
+        current = {**vars(properties), "message_id": None}
+        if current != fields or properties.headers is not None:
+            template = pika.BasicProperties(**current)
+            template.headers = copy.deepcopy(template.headers)
+            if template.delivery_mode is None:
+                template.delivery_mode = PERSISTENT.delivery_mode
+            try:
+                template.encode()
+            except Exception as error:
+                raise ValueError(f"These properties cannot be sent: {error!r}") from error
+            self._template = (current, template)
+        return message_id, template
+
+    def _wait_for_room(self) -> None:
+        def has_room() -> bool:
+            return self._unsettled < self._window and self._unsettled_bytes < self._window_bytes
+
+        if not self._progress.wait_for(lambda: has_room() or self._closed, self._timeout):
+            raise TimeoutError(
+                f"This message was not sent. The window has been full for {self._timeout:g} s: "
+                f"{self._sender.why_waiting()}. flush() reports on the earlier ones."
+            )
+
+    def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
+        failures = []
+        if outcome != "confirmed":
+            failures = [_failure(message, outcome, reason) for message in messages]
+        if self._on_outcome:
+            for message, ending in zip(messages, failures or itertools.repeat(None), strict=False):
+                try:
+                    self._on_outcome(ending.outcome if ending else outcome, message.id)
+                except Exception:
+                    LOGGER.exception("on_outcome raised")
+        with self._lock:
+            report = self._report
+            report.confirmed += len(messages) - len(failures)
+            report.failures += failures
+            for failure in failures:
+                setattr(report, failure.outcome, getattr(report, failure.outcome) + 1)
+            for message in messages:
+                report.resends += message.resends
+                self._unsettled_bytes -= len(message.body)
+            self._unsettled -= len(messages)
+            self._progress.notify_all()
+
+
+def _check_name(what: str, name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"{what} must be a str, not {type(name).__name__}.")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"{what} is too long: AMQP allows {MAX_NAME_BYTES} bytes.")
+
+
+def _failure(message: Outgoing, outcome: Outcome, reason: str) -> Failure:
+    properties = copy.copy(message.properties)
+    properties.message_id = message.id
+    # A refusal of the last attempt says nothing about an earlier one that went unanswered.
+    outcome = "unknown" if message.maybe_stored else outcome
+    return Failure(
+        message.id, outcome, reason, message.exchange, message.routing_key, message.body, properties
+    )

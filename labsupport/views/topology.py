@@ -1,0 +1,228 @@
+"""Exchanges, bindings and queues, laid out in the direction in which messages flow."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+from labsupport.views import style
+from labsupport.views.style import Picture
+
+MAX_BOXES = 60
+ROW = 0.78
+BOX_HEIGHT = 0.54
+Key = tuple[str, str]
+Report = Mapping[str, Any]
+
+
+@dataclass
+class Box:
+    title: str
+    detail: str
+    colour: str
+    column: int = 0
+    y: float = 0
+
+
+@dataclass(frozen=True, order=True)
+class Edge:
+    source: Key
+    target: Key
+    label: str
+    is_binding: bool = True
+
+
+def refuse_if_too_large(count: int) -> None:
+    style.require_size(count or 1, MAX_BOXES, "queues and exchanges", "Use lab.counts(queue).")
+
+
+def draw(
+    exchanges: Sequence[Report],
+    queues: Sequence[tuple[Report, Any]],
+    bindings: Sequence[Report],
+    policies: Mapping[str, Report],
+) -> Picture:
+    edges = _edges(exchanges, [queue for queue, _ in queues], bindings, policies)
+    boxes = _boxes(exchanges, queues, edges)
+    refuse_if_too_large(len(boxes))
+    if not boxes:
+        with style.canvas(3, 0.5, bare=True) as axes:
+            style.label(axes, 1.5, 0.25, "The vhost is empty.")
+            return style.render(axes, "The vhost is empty.")
+    lines = sorted(f"{key[0]} {box.title}: {box.detail}" for key, box in boxes.items())
+    lines += sorted(
+        f"{boxes[edge.source].title} -> {boxes[edge.target].title}: {edge.label}".rstrip(": ")
+        for edge in edges
+    )
+    _arrange(boxes, edges)
+    return _paint(boxes, edges, "\n".join(lines))
+
+
+def _edges(
+    exchanges: Sequence[Report],
+    queues: Sequence[Report],
+    bindings: Sequence[Report],
+    policies: Mapping[str, Report],
+) -> list[Edge]:
+    keys: defaultdict[tuple[Key, Key], list[str]] = defaultdict(list)
+    keyless = {each["name"] for each in exchanges if each["type"] in ("fanout", "headers")}
+    for binding in bindings:
+        if binding["source"]:
+            ends = (
+                ("exchange", binding["source"]),
+                (binding["destination_type"], binding["destination"]),
+            )
+            terms = [f"{name}={value}" for name, value in sorted(binding["arguments"].items())]
+            key = "" if binding["source"] in keyless else _name(binding["routing_key"], '""')
+            keys[ends].append(" ".join([key, *terms]).strip())
+    edges = [Edge(*ends, ", ".join(sorted(set(labels)))) for ends, labels in keys.items()]
+    for exchange in exchanges:
+        if alternate := exchange["arguments"].get("alternate-exchange"):
+            edges.append(
+                Edge(("exchange", exchange["name"]), ("exchange", alternate), "unroutable", False)
+            )
+    names = {queue["name"] for queue in queues}
+    for queue in queues:
+        settings = dict(policies.get(queue.get("policy") or "", {}).get("definition", {}))
+        settings |= {key.removeprefix("x-"): value for key, value in queue["arguments"].items()}
+        dlx, key = (
+            settings.get("dead-letter-exchange"),
+            settings.get("dead-letter-routing-key"),
+        )
+        if dlx == "" and key and key in names:
+            edges.append(Edge(("queue", queue["name"]), ("queue", key), "dead letters", False))
+        elif dlx is not None:
+            text = f"dead letters as {key}" if key else "dead letters"
+            edges.append(Edge(("queue", queue["name"]), ("exchange", dlx), text, False))
+    # Every queue is bound to the default exchange. Show that only where it is the way in.
+    unreached = names - {edge.target[1] for edge in edges if edge.target[0] == "queue"}
+    return sorted(
+        edges + [Edge(("exchange", ""), ("queue", name), _name(name)) for name in unreached]
+    )
+
+
+def _name(name: str, if_empty: str = "(default)") -> str:
+    return "amq.gen-…" if name.startswith("amq.gen-") else name or if_empty
+
+
+def _boxes(
+    exchanges: Sequence[Report], queues: Sequence[tuple[Report, Any]], edges: list[Edge]
+) -> dict[Key, Box]:
+    kinds = {exchange["name"]: exchange["type"] for exchange in exchanges}
+    shown = {name for name in kinds if name and not name.startswith("amq.")}
+    shown |= {
+        name for edge in edges for kind, name in (edge.source, edge.target) if kind == "exchange"
+    }
+    boxes = {
+        ("exchange", name): Box(_name(name), f"{kinds[name]} exchange", style.MUTED)
+        if name in kinds
+        else Box(name, "does not exist", style.FAULT)
+        for name in sorted(shown)
+    }
+    for queue, counts in sorted(queues, key=lambda pair: pair[0]["name"]):
+        figures = [f"{counts.ready} ready"]
+        figures += [f"{counts.unacked} unacked"] * bool(counts.unacked)
+        figures += [f"{counts.consumers} consumer{'s' * (counts.consumers > 1)}"] * bool(
+            counts.consumers
+        )
+        figures += [queue["type"]] * (queue["type"] != "classic")
+        boxes["queue", queue["name"]] = Box(_name(queue["name"]), ", ".join(figures), style.MESSAGE)
+    return boxes
+
+
+def _arrange(boxes: dict[Key, Box], edges: list[Edge]) -> None:
+    """Each box goes one column right of its sources, and as level with them as there is room."""
+    targets = {key: [edge.target for edge in edges if edge.source == key] for key in boxes}
+    reached = {edge.target for edge in edges}
+    finished: list[Key] = []
+    visited: set[Key] = set()
+
+    def visit(key: Key) -> None:
+        if key not in visited:
+            visited.add(key)
+            for target in targets[key]:
+                visit(target)
+            finished.append(key)
+
+    for key in sorted(boxes, key=lambda key: key in reached):
+        visit(key)
+    # In this order every edge points forward, but for those that close a loop.
+    order = finished[::-1]
+    for position, key in enumerate(order):
+        for target in set(targets[key]) & set(order[position + 1 :]):
+            boxes[target].column = max(boxes[target].column, boxes[key].column + 1)
+    for column in range(max(box.column for box in boxes.values()) + 1):
+        wishes = {}
+        for key, box in boxes.items():
+            if box.column == column:
+                sources = [boxes[edge.source] for edge in edges if edge.target == key]
+                wishes[key] = mean([each.y for each in sources if each.column < column] or [0])
+        members = sorted(wishes, key=wishes.__getitem__)
+        top = mean(wishes.values()) - ROW * (len(members) - 1) / 2
+        # An edge that skips this column needs a lane, which is above its boxes.
+        skipping = [e for e in edges if boxes[e.source].column < column < boxes[e.target].column]
+        top = max([top, *(boxes[edge.source].y + ROW for edge in skipping)])
+        for row, key in enumerate(members):
+            boxes[key].y = top + row * ROW
+
+
+def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
+    lefts, widths, right = [], [], 0.0
+    for column in range(max(box.column for box in boxes.values()) + 1):
+        members = [box for box in boxes.values() if box.column == column]
+        labels = [_wrapped(edge.label) for edge in edges if boxes[edge.target].column == column]
+        lefts.append(right + (0.75 + max(map(style.text_width, labels)) if column else 0.15))
+        sizes = (
+            max(
+                style.text_width(style.shorten(box.title)) * 1.1,
+                style.text_width(box.detail) * 0.88,
+            )
+            for box in members
+        )
+        widths.append(max(sizes) + 0.25)
+        right = lefts[-1] + widths[-1]
+    loops = [edge for edge in edges if boxes[edge.target].column <= boxes[edge.source].column]
+    top = min(box.y for box in boxes.values()) - 0.42
+    bottom = max(box.y for box in boxes.values()) - top + 0.42
+    with style.canvas(right + 0.3, bottom + 0.25 * len(loops), bare=True) as axes:
+        for (kind, _), box in boxes.items():
+            x, y = lefts[box.column] + widths[box.column] / 2, box.y - top
+            rounding = 0.25 if kind == "exchange" else 0.03
+            style.box(axes, x, y, widths[box.column], BOX_HEIGHT, box.colour, rounding=rounding)
+            style.label(axes, x, y - 0.1, style.shorten(box.title), weight="bold")
+            style.label(axes, x, y + 0.12, box.detail, size=8.3)
+        for edge in edges:
+            source, target = boxes[edge.source], boxes[edge.target]
+            colour = style.INK if edge.is_binding else style.DEAD_LETTER
+            start = (lefts[source.column] + widths[source.column], source.y - top)
+            end = (lefts[target.column], target.y - top)
+            if edge in loops:
+                lane, inside = bottom + 0.25 * loops.index(edge), end[0] + widths[target.column] / 2
+                end = (inside, end[1] + BOX_HEIGHT / 2)
+                path = [start, (start[0] + 0.15, start[1]), (start[0] + 0.15, lane), (inside, lane)]
+                spot = ((start[0] + inside) / 2, lane - 0.02)
+            else:
+                # Edges into one box fan out a little, so that their labels stay apart.
+                rivals = [
+                    each for each in edges if each.target == edge.target and each not in loops
+                ]
+                rivals.sort(key=lambda each: boxes[each.source].y)
+                spread = min(0.22, 0.44 / len(rivals)) * (
+                    rivals.index(edge) - (len(rivals) - 1) / 2
+                )
+                end = (end[0], end[1] + spread)
+                gap = lefts[target.column - 1] + widths[target.column - 1]
+                path = [start, (gap + 0.05, start[1]), (gap + 0.5, end[1])]
+                spot = ((gap + 0.45 + end[0]) / 2, end[1] - 0.02)
+            dashes = "-" if edge.is_binding else (0, (3, 1.5))
+            axes.plot(*zip(*path, strict=True), color=colour, linewidth=1.2, linestyle=dashes)
+            style.arrow(axes, path[-1], end, colour, linestyle=dashes)
+            style.label(axes, *spot, _wrapped(edge.label), va="bottom", size=8.5)
+        return style.render(axes, text)
+
+
+def _wrapped(label: str) -> str:
+    lines = textwrap.wrap(style.shorten(label, 200), 24, max_lines=2, placeholder=" …")
+    return "\n".join(lines)
