@@ -1,11 +1,14 @@
 """Try an AMQP login, and tell apart the ways in which it fails."""
 
+import contextlib
 import socket
 import ssl
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pika
+from pika.exceptions import AMQPError
 
 from labsupport.broker.address import Address
 from labsupport.errors import LabError
@@ -61,6 +64,20 @@ def connect(
         return pika.Connection(parameters, on_close_callback=on_close, timeout=6)
     except Exception as error:  # pika's ways of failing to connect share no base class.
         raise explain(address, error) from None
+
+
+@contextlib.contextmanager
+def brief_channel(address: Address) -> Iterator[Any]:
+    """A channel on a connection of its own, with no consumers to wind down when it closes."""
+    closed = threading.Event()
+    connection = connect(address, on_close=lambda *_: closed.set())
+    try:
+        yield connection.channel()
+    finally:
+        # Called from any other thread, close() spends 50 ms waiting for consumers.
+        with contextlib.suppress(AMQPError):
+            connection.add_callback_threadsafe(connection.close)
+            closed.wait(PATIENCE)
 
 
 def explain(address: Address, error: BaseException) -> LabError:

@@ -77,18 +77,17 @@ class Inventory:
             messages.append(Message(method, properties, body))
             channel.basic_ack(method.delivery_tag)
 
-        with handshake.connect(self.address) as connection:
-            channel: Any = connection.channel()
+        with handshake.brief_channel(self.address) as channel:
 
             def waiting() -> int:
                 return int(channel.queue_declare(queue, passive=True).method.message_count)
 
             if waiting() > 200:
-                bulk = connection.channel()
-                bulk.basic_qos(prefetch_count=500)
-                bulk.basic_consume(queue, keep)
-                poll(lambda: not waiting(), 120, lambda: f"{queue!r} keeps filling up.")
-                bulk.close()
+                with handshake.connect(self.address) as connection:
+                    bulk = connection.channel()
+                    bulk.basic_qos(prefetch_count=500)
+                    bulk.basic_consume(queue, keep)
+                    poll(lambda: not waiting(), 120, lambda: f"{queue!r} keeps filling up.")
             # Unlike a count, a get waits its turn behind the messages still on their way in.
             while (message := Message(*channel.basic_get(queue, auto_ack=True))).method:
                 messages.append(message)
@@ -121,15 +120,15 @@ class Inventory:
         return Counts(ready, unacked, (statistics or {}).get("consumers", 0))
 
     def _declare_passively(self, report: Report) -> Any:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(background.ignoring(f"queue '{report['name']}'", (404, 405)))
-            candidates = self.connections
+        name = report["name"]
+        with background.ignoring(f"queue '{name}'", (404, 405)):
             if not report["exclusive"]:
-                candidates = [stack.enter_context(handshake.connect(self.address))]
-            for connection in candidates:
+                with handshake.brief_channel(self.address) as probe, contextlib.suppress(AMQPError):
+                    return probe.queue_declare(name, passive=True).method
+            for connection in self.connections if report["exclusive"] else ():
                 with contextlib.suppress(AMQPError):
                     channel = connection.channel()
-                    answer = channel.queue_declare(report["name"], passive=True).method
+                    answer = channel.queue_declare(name, passive=True).method
                     channel.close()
                     return answer
         return None

@@ -15,10 +15,6 @@ FRESH = {"disable_stats": "true", "enable_queue_totals": "true"}
 class RefusedError(LabError):
     """The API understood the request and said no."""
 
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
 
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
@@ -66,8 +62,9 @@ class Management:
     def _request(
         self, method: str, path: tuple[str, ...], timeout: float, tolerate: int = 0, **options: Any
     ) -> httpx.Response:
-        # Dots are escaped too, or a queue named ".." would address its parent.
-        escaped = "/".join(quote(part, safe="").replace(".", "%2E") for part in path)
+        if {".", ".."} & set(path):  # However it is escaped, it would address something else.
+            raise LabError("The management API cannot address a name of dots alone. Rename it.")
+        escaped = "/".join(quote(part, safe="") for part in path)
         patience = httpx.Timeout(timeout, connect=3)
         try:
             response = self._client.request(
@@ -79,11 +76,10 @@ class Management:
         if status == httpx.codes.UNAUTHORIZED:
             raise RefusedError(
                 f"Too few rights: the management API refused {self._user!r} access to "
-                f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat.",
-                status,
+                f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
         if response.is_error and status != tolerate:
             raise RefusedError(
-                f"The broker refused {method} /api/{'/'.join(path)}: {response.text[:300]}", status
+                f"The broker refused {method} /api/{'/'.join(path)}: {status} {response.text[:300]}"
             )
         return response

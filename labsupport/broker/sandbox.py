@@ -1,14 +1,15 @@
 """The vhost that a lesson plays in. The lab deletes or empties only vhosts that it tagged."""
 
-import contextlib
 import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
+from labsupport.broker.address import Address
 from labsupport.broker.discovery import Broker
+from labsupport.broker.handshake import brief_channel
 from labsupport.broker.home import installation_id
-from labsupport.broker.management import Management, RefusedError
+from labsupport.broker.management import Management
 from labsupport.errors import LabError
 from labsupport.waiting import poll
 
@@ -94,12 +95,12 @@ class SeatVhost:
                     "Run lab.close() in that notebook or shut down its kernel, then try again."
                 ),
             )
-        empty_vhost(self._api, vhost)
+        empty_vhost(self._api, self.address)
         self._api.put(*self._marker, body={"type": "fanout", "durable": True, "internal": True})
 
     def release(self) -> None:
         if self._has_turn():
-            empty_vhost(self._api, self.address.vhost)
+            empty_vhost(self._api, self.address)
 
     def policies(self) -> dict[str, dict[str, Any]]:
         return SEAT_POLICIES
@@ -162,23 +163,25 @@ def connections_in(api: Management, vhost: str) -> list[str]:
     return [each["name"] for each in api.get("connections") if each["vhost"] == vhost]
 
 
-def empty_vhost(api: Management, vhost: str) -> None:
+def empty_vhost(api: Management, address: Address) -> None:
     """Remove all that a learner can create, and keep the vhost's permissions and limits."""
-    for connection in connections_in(api, vhost):
-        api.delete("connections", connection)
+    vhost = address.vhost
 
-    def queues_are_gone() -> bool:
-        queues = api.get("queues", vhost)
-        for queue in queues:
-            # An exclusive queue cannot be deleted, but goes once its connection has closed.
-            with contextlib.suppress(RefusedError):
-                api.delete("queues", vhost, queue["name"])
-        return not queues
+    def is_deserted() -> bool:
+        connections = connections_in(api, vhost)
+        for connection in connections:
+            api.delete("connections", connection)
+        # An exclusive queue cannot be deleted, but goes with its connection.
+        return not connections and not any(q["exclusive"] for q in api.get("queues", vhost))
 
-    poll(queues_are_gone, 30, lambda: f"The queues in {vhost!r} could not be deleted. Try again.")
-    for exchange in api.get("exchanges", vhost):
-        if exchange["name"] and not exchange["name"].startswith("amq."):
-            api.delete("exchanges", vhost, exchange["name"])
-    for binding in api.get("bindings", vhost):
-        ends = ("e", binding["source"], "e", binding["destination"])
-        api.delete("bindings", vhost, *ends, binding["properties_key"])
+    poll(is_deserted, 10, lambda: f"A program keeps connecting to {vhost!r}. Stop it first.")
+    # Over AMQP, which unlike the API can address any name.
+    with brief_channel(address) as channel:
+        for queue in api.get("queues", vhost):
+            channel.queue_delete(queue["name"], timeout=60)
+        for exchange in api.get("exchanges", vhost):
+            if exchange["name"] and not exchange["name"].startswith("amq."):
+                channel.exchange_delete(exchange["name"])
+        for left in api.get("bindings", vhost):
+            ends = (left["destination"], left["source"])
+            channel.exchange_unbind(*ends, left["routing_key"], left["arguments"])

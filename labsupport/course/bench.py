@@ -19,7 +19,8 @@ def run_bench(count: int | None, settings: dict[str, Any], *, thorough: bool, as
         return results.to_json(orient="records", indent=1)
     heading = (
         "Messages a second: {size} bytes, persistent, {rtt_ms:g} ms added, {repeat} runs each.\n"
-        "{cpu}, {cores} cores, {system}, Python {python}, pika {pika}, RabbitMQ {rabbitmq} ({broker})"
+        "{cpu}, {cores} cores, {system}, Python {python}, pika {pika}, "
+        "RabbitMQ {rabbitmq} ({broker})"
     ).format(**results.iloc[-1])
     table = summary(results.sort_values("queue", kind="stable"), "queue", "strategy")
     return f"{heading}\n\n{table.to_string(na_rep='-')}"

@@ -89,7 +89,7 @@ class Classroom:
         name = f"seat-{int(match[1]):02}" if match else seat
         if not self._ownership("vhosts").get(name):
             raise LabError(f"This classroom has no seat {seat!r}. See `./lab classroom status`.")
-        sandbox.empty_vhost(self._api, name)
+        sandbox.empty_vhost(self._api, self._broker.address.in_vhost(name))
         return name
 
     def remove(self) -> int:

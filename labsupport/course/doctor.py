@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from labsupport.broker import handshake, install
 from labsupport.broker.discovery import Broker, borrowed_broker
@@ -80,18 +79,14 @@ def _alarms(broker: Broker) -> str:
 
 
 def _first_message(broker: Broker) -> str:
-    if isinstance(sandbox_for(broker, "doctor"), SeatVhost):
-        # A lesson may be open in the seat, and its queues are the learner's work.
-        with handshake.connect(broker.address) as connection:
-            channel = connection.channel()
-            return _send(broker.address.url, channel)
-    with open_lab("doctor") as lab, lab.connect() as connection:
-        return _send(lab.url, connection.channel())
-
-
-def _send(url: str, channel: Any) -> str:
-    queue = channel.queue_declare("", exclusive=True).method.queue
-    with ConfirmedPublisher(url) as publisher:
+    with contextlib.ExitStack() as stack:
+        address = broker.address
+        # A seat is not reset: a lesson may be open in it, and its queues are the learner's work.
+        if not isinstance(sandbox_for(broker, "doctor"), SeatVhost):
+            address = stack.enter_context(open_lab("doctor")).address
+        channel = stack.enter_context(handshake.brief_channel(address))
+        queue = channel.queue_declare("", exclusive=True).method.queue
+        publisher = stack.enter_context(ConfirmedPublisher(address.url))
         publisher.publish("", queue, b"hello")
         for failure in publisher.flush(timeout=5).failures:
             raise LabError(f"A test message was {failure.outcome}: {failure.reason}.")

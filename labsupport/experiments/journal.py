@@ -45,7 +45,10 @@ class Journal:
             new = file.read()
         new = new[: new.rfind(b"\n") + 1]
         self._read_up_to += len(new)
-        self._events += map(Event._make, json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")))
+        for row in json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")):
+            if type(row[1]) is list:  # JSON has no tuples, and a ledger cannot count lists.
+                row[1] = tuple(row[1])
+            self._events.append(Event._make(row))
         return self._events
 
     def close(self) -> None:

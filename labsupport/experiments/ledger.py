@@ -30,7 +30,7 @@ class Ledger:
     """`ledger["lost"]` is a count of messages, and `ledger.ids("lost")` says which.
 
     It reads events of these kinds: accepted, confirmed, returned, nacked, unknown, delivered,
-    processed and dead-lettered.
+    processed, dead-lettered, and queued (found still waiting, and so not lost).
     """
 
     def __init__(self, events: Iterable[Event]) -> None:
@@ -42,7 +42,7 @@ class Ledger:
         # Of a message's attempts, a confirm outranks a silence, and a silence outranks a refusal.
         unknown = set(seen["unknown"]) - confirmed
         refused = {*seen["returned"], *seen["nacked"]} - confirmed - unknown
-        lost = accepted - processed - dead
+        lost = accepted - processed - dead - set(seen["queued"])
         again, twice = _repeated(seen["delivered"]), _repeated(seen["processed"])
         sets = (accepted, confirmed, refused, unknown, processed, again, twice, dead, lost)
         self._ids = dict(zip(COLUMNS, (*sets, lost & confirmed), strict=True))

@@ -1,5 +1,6 @@
 """The faulty link: a relay between a client and the broker that delays, cuts and records."""
 
+import numbers
 import pickle
 import subprocess
 import threading
@@ -17,9 +18,9 @@ MAX_RTT_MS = 1000
 METHOD_NAMES = {method.NAME for method in spec.methods.values()}
 
 
-def require_rtt(rtt_ms: float) -> None:
-    if not 0 <= rtt_ms <= MAX_RTT_MS:
-        raise LabError(f"rtt_ms must be from 0 to {MAX_RTT_MS} milliseconds, not {rtt_ms}.")
+def require_rtt(rtt_ms: Any) -> None:
+    if not (isinstance(rtt_ms, numbers.Real) and 0 <= rtt_ms <= MAX_RTT_MS):
+        raise LabError(f"rtt_ms must be from 0 to {MAX_RTT_MS} milliseconds, not {rtt_ms!r}.")
 
 
 class Link:

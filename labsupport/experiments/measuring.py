@@ -67,8 +67,10 @@ def interleave(
 
 def summary(results: pd.DataFrame, *by: str) -> pd.DataFrame:
     """Messages a second for each group: the median, and the lowest and highest run."""
-    groups = results.groupby(list(by), sort=False)
-    table = groups["rate"].agg(median="median", lowest="min", highest="max").round().astype(int)
+    groups: Any = results.groupby(list(by), sort=False)
+    table: pd.DataFrame = (
+        groups["rate"].agg(median="median", lowest="min", highest="max").round().astype(int)
+    )
     latencies = [column for column in ("p50_ms", "p99_ms") if column in results]
     return table.join(groups[latencies].median().round(2)) if latencies else table
 

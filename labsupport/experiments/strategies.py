@@ -9,6 +9,8 @@ from typing import Any
 
 import pika
 
+from labsupport.broker.address import Address
+from labsupport.broker.handshake import brief_channel
 from labsupport.errors import LabError
 from labsupport.messaging import ConfirmedPublisher
 from labsupport.waiting import poll
@@ -77,11 +79,10 @@ class _Confirms:
             self._changed.notify_all()
 
 
-def no_confirms(url: str, trial: Trial, count: int) -> Timing:
+def no_confirms(address: Address, trial: Trial, count: int) -> Timing:
     """The clock runs until the queue holds them all, or it would time a buffer in this process."""
     message = trial.message()
-    with pika.Connection(pika.URLParameters(url)) as connection:
-        channel = connection.channel()
+    with brief_channel(address) as channel:
         start = time.perf_counter()
         for _ in range(count):
             channel.basic_publish(*message)
@@ -93,9 +94,9 @@ def no_confirms(url: str, trial: Trial, count: int) -> Timing:
         return time.perf_counter() - start, []
 
 
-def transaction(url: str, trial: Trial, count: int) -> Timing:
+def transaction(address: Address, trial: Trial, count: int) -> Timing:
     """One commit a message. pika.Connection has no transactions."""
-    message, parameters = trial.message(), pika.URLParameters(url)
+    message, parameters = trial.message(), pika.URLParameters(address.url)
     parameters.blocked_connection_timeout = PATIENCE
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         connection = pika.BlockingConnection(parameters)
@@ -110,12 +111,12 @@ def transaction(url: str, trial: Trial, count: int) -> Timing:
     return moments[-1] - moments[0], [end - start for start, end in itertools.pairwise(moments)]
 
 
-def with_confirms(url: str, trial: Trial, count: int) -> Timing:
+def with_confirms(address: Address, trial: Trial, count: int) -> Timing:
     """Single, batch and asynchronous differ only in when they wait, and for how many."""
     message, limit = trial.message(), trial.in_flight
     every, until_at_most = (1, limit - 1) if trial.strategy == "asynchronous" else (limit, 0)
-    with pika.Connection(pika.URLParameters(url)) as connection:
-        confirms = _Confirms(connection.channel())
+    with brief_channel(address) as channel:
+        confirms = _Confirms(channel)
         start = time.perf_counter()
         for sent in range(1, count + 1):
             confirms.publish(message)
@@ -125,7 +126,7 @@ def with_confirms(url: str, trial: Trial, count: int) -> Timing:
         return time.perf_counter() - start, confirms.latencies
 
 
-def confirmed_publisher(url: str, trial: Trial, count: int) -> Timing:
+def confirmed_publisher(address: Address, trial: Trial, count: int) -> Timing:
     message = trial.message()
     sent: dict[str, float] = {}
     answered: dict[str, float] = {}
@@ -133,7 +134,7 @@ def confirmed_publisher(url: str, trial: Trial, count: int) -> Timing:
     def note(_outcome: str, message_id: str) -> None:
         answered[message_id] = time.perf_counter()
 
-    with ConfirmedPublisher(url, window=trial.window, on_outcome=note) as publisher:
+    with ConfirmedPublisher(address.url, window=trial.window, on_outcome=note) as publisher:
         start = time.perf_counter()
         for _ in range(count):
             message_id = publisher.publish(*message)

@@ -84,7 +84,7 @@ def measure(
 
     def timed(trial: Trial, messages: int) -> Timing:
         with counted_queue(lab.address, trial.queue, messages):
-            return STRATEGIES[trial.strategy](urls[trial.rtt_ms], trial, messages)
+            return STRATEGIES[trial.strategy](routes[trial.rtt_ms], trial, messages)
 
     def warm_up(**setting: Any) -> None:
         trial = Trial(**setting)
@@ -108,10 +108,10 @@ def measure(
         }
 
     with contextlib.ExitStack() as stack:
-        urls = {
-            rtt: stack.enter_context(Link(lab.address, rtt, record=False)).url
+        routes = {
+            rtt: stack.enter_context(Link(lab.address, rtt, record=False)).address
             if rtt
-            else lab.address.url
+            else lab.address
             for rtt in {trial.rtt_ms for trial in trials}
         }
         results = interleave(run, settings, repeats, warm_up)
@@ -121,8 +121,7 @@ def measure(
 @contextlib.contextmanager
 def counted_queue(address: Address, queue_type: str, expected: int) -> Iterator[None]:
     """A new queue for one run. The run is void unless the broker then holds every message."""
-    with handshake.connect(address) as connection:
-        channel = connection.channel()
+    with handshake.brief_channel(address) as channel:
         channel.queue_delete(QUEUE)
         channel.queue_declare(QUEUE, durable=True, arguments={"x-queue-type": queue_type})
         try:
@@ -152,6 +151,8 @@ def require_sensible(trial: Trial, count: int | None) -> None:
             f"A size of {trial.size:,} bytes is over RabbitMQ's usual limit for one message, "
             f"which is {MAX_MESSAGE_SIZE:,}."
         )
+    if trial.persistent not in (True, False):
+        raise LabError(f"persistent must be True or False, not {trial.persistent!r}.")
     require_rtt(trial.rtt_ms)
 
 

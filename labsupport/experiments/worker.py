@@ -52,6 +52,11 @@ class Worker:
         return self._process.poll() is None
 
     @property
+    def was_killed(self) -> bool:
+        """Whether it ended before its function returned or raised."""
+        return not self.is_alive and self._process.returncode != 0
+
+    @property
     def output(self) -> str:
         """What the function printed."""
         return (self._folder / "output").read_text(encoding="utf-8", errors="replace")

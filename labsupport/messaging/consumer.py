@@ -127,7 +127,7 @@ class RetryingConsumer:
             channel = connection.channel()
             channel.basic_qos(prefetch_count=self._prefetch)
             channel.add_on_cancel_callback(lambda _frame: inbox.put(None))
-            channel.basic_consume(self._queues.name, lambda *delivery: inbox.put(delivery))
+            self._subscribe(channel, lambda *delivery: inbox.put(delivery))
             self._has_consumed = True
             while channel.is_open and not self._stopping.is_set():
                 try:
@@ -140,8 +140,14 @@ class RetryingConsumer:
                 if replacement := self._attempt(method, properties, body):
                     target, notes = replacement
                     send_copy(publisher, target, properties, body, notes)
-                channel.basic_ack(method.delivery_tag)
+                self._acknowledge(channel, method)
                 self._failures = 0
+
+    def _subscribe(self, channel: Any, on_delivery: Callable[..., None]) -> None:
+        channel.basic_consume(self._queues.name, on_delivery)
+
+    def _acknowledge(self, channel: Any, method: Any) -> None:
+        channel.basic_ack(method.delivery_tag)
 
     def _connect(self) -> pika.Connection:
         try:

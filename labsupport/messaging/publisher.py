@@ -19,6 +19,7 @@ from .sender import Sender
 LOGGER = logging.getLogger(__name__)
 PERSISTENT = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
 MAX_NAME_BYTES = 255
+MAX_PROPERTIES_BYTES = 130_560  # RabbitMQ's usual frame, less room for its header and an ID.
 
 
 class UnconfirmedError(Exception):
@@ -192,7 +193,7 @@ class ConfirmedPublisher:
         # Headers are never compared, since 1, 1.0 and True are equal here and not on the wire.
         if vars(properties) == fields and properties.headers is None:
             return "", template
-        message_id: Any = properties.message_id or ""
+        message_id: Any = "" if properties.message_id is None else properties.message_id
         _check_name("message_id", message_id)
         current = {**vars(properties), "message_id": None}
         if current != fields or properties.headers is not None:
@@ -201,9 +202,11 @@ class ConfirmedPublisher:
             if template.delivery_mode is None:
                 template.delivery_mode = PERSISTENT.delivery_mode
             try:
-                template.encode()
+                size = sum(map(len, template.encode()))
             except Exception as error:
                 raise ValueError(f"These properties cannot be sent: {error!r}") from error
+            if size > MAX_PROPERTIES_BYTES:
+                raise ValueError(f"Properties must fit in one frame, and these take {size} bytes.")
             self._template = (current, template)
         return message_id, template
 

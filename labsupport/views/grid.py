@@ -7,10 +7,11 @@ from labsupport.views.style import Picture
 
 MAX_ROWS, MAX_COLUMNS = 40, 12
 ROW = 0.36
+MEANINGS = {"": style.RULE, "kept": style.SAFE, "lost": style.FAULT, "charged": style.FAULT}
 
 
 def matrix(rows: Mapping[str, Mapping[str, object]], corner: str = "") -> Picture:
-    """`rows[row][column]` is a cell. "kept" is drawn as safe, "lost" as a fault, "" as empty."""
+    """`rows[row][column]` is a cell, whose first word may set its colour: see MEANINGS."""
     style.require_size(len(rows), MAX_ROWS, "rows", "Draw a part of them.")
     columns = list(next(iter(rows.values())))
     style.require_size(len(columns), MAX_COLUMNS, "columns", "Draw a part of them.")
@@ -33,8 +34,7 @@ def matrix(rows: Mapping[str, Mapping[str, object]], corner: str = "") -> Pictur
             style.label(axes, left - 0.1, y, style.shorten(name, 44), ha="right")
             for index, column in enumerate(columns):
                 x, text = left + width * (index + 0.5), str(row[column])
-                meaning = {"": style.RULE, "kept": style.SAFE, "lost": style.FAULT}
-                colour = meaning.get(text.split(" ")[0], style.MESSAGE)
+                colour = MEANINGS.get(text.split(" ")[0], style.MESSAGE)
                 fill = style.tint(colour, 0.3)
                 style.box(axes, x, y, width - 0.06, ROW - 0.06, colour, linewidth=0, facecolor=fill)
                 style.label(axes, x, y, text)

@@ -75,8 +75,8 @@ def _edges(
                 (binding["destination_type"], binding["destination"]),
             )
             terms = [f"{name}={value}" for name, value in sorted(binding["arguments"].items())]
-            key = "" if binding["source"] in keyless else _name(binding["routing_key"], '""')
-            keys[ends].append(" ".join([key, *terms]).strip())
+            label = "" if binding["source"] in keyless else _name(binding["routing_key"], '""')
+            keys[ends].append(" ".join([label, *terms]).strip())
     edges = [Edge(*ends, ", ".join(sorted(set(labels)))) for ends, labels in keys.items()]
     for exchange in exchanges:
         if alternate := exchange["arguments"].get("alternate-exchange"):
@@ -96,8 +96,11 @@ def _edges(
         elif dlx is not None:
             text = f"dead letters as {key}" if key else "dead letters"
             edges.append(Edge(("queue", queue["name"]), ("exchange", dlx), text, False))
-    # Every queue is bound to the default exchange. Show that only where it is the way in.
-    unreached = names - {edge.target[1] for edge in edges if edge.target[0] == "queue"}
+    # Every queue is bound to the default exchange. Leave that out where there is another binding,
+    # or where dead letters come to rest.
+    sources = {edge.source for edge in edges}
+    reached = {edge.target for edge in edges if edge.is_binding or edge.target not in sources}
+    unreached = {name for name in names if ("queue", name) not in reached}
     return sorted(
         edges + [Edge(("exchange", ""), ("queue", name), _name(name)) for name in unreached]
     )

@@ -2,7 +2,7 @@ import threading
 
 
 def publish_invoices(channel, bodies, window):
-    # In the lesson this is Confirms(channel), asynchronous(...), and then confirms.nacked.
+    # In the lesson: Confirms(channel), asynchronous(...), and then confirms.nacked.
     pending, nacked, changed = {}, [], threading.Condition()
 
     def on_answer(frame):

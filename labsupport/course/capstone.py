@@ -1,0 +1,234 @@
+"""Run the order pipeline through faults, and count what came out."""
+
+import json
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from labsupport.broker.handshake import brief_channel
+from labsupport.errors import LabError
+from labsupport.experiments import pipeline
+from labsupport.experiments.journal import Event, record
+from labsupport.experiments.ledger import Ledger
+from labsupport.experiments.pipeline import QUEUES, Handler, Safeguards, charge
+from labsupport.experiments.worker import Worker
+from labsupport.lab import Lab
+
+__all__ = ["FAULTS", "QUEUES", "Outcome", "Safeguards", "charge", "drill", "storm"]
+
+MIN_ORDERS, MAX_ORDERS = 500, 1_000_000
+STALL_SECONDS = 40
+# RabbitMQ 4.2.5 can come back with a broken quorum queue if it is killed just after the declare.
+QUEUE_SETTLING_SECONDS = 2
+STORM = (
+    *["kill payments"] * 3,
+    *["kill relay"] * 2,
+    *["cut at a publish", "cut at a confirm", "cut at a delivery"],
+    *["cut at an ack"] * 2,
+    *["kill broker"] * 2,
+)
+CUTS = {
+    "cut at a publish": ("relay", "Basic.Publish"),
+    "cut at a confirm": ("relay", "Basic.Ack"),
+    "cut at a delivery": ("payments", "Basic.Deliver"),
+    "cut at an ack": ("payments", "Basic.Ack"),
+}
+FAULTS = ("shop crashes", "payments crashes", "kill broker", "bank times out", *CUTS)
+ALL_ON = Safeguards()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ledger: Ledger
+    events: list[Event]
+
+    @property
+    def faults(self) -> dict[str, int]:
+        names = [event.id for event in self.events if event.kind == "fault"]
+        return {name: names.count(name) for name in sorted(set(names))}
+
+    def __repr__(self) -> str:
+        return f"{self.faults}: {self.ledger}"
+
+
+def storm(
+    lab: Lab,
+    orders: int = 10_000,
+    seed: int = 1,
+    *,
+    safeguards: Safeguards = ALL_ON,
+    handler: Handler | None = None,
+    consumer: Callable[..., object] | None = None,
+) -> Outcome:
+    """Twelve faults in a seeded order, each in its own stretch of the orders."""
+    if not MIN_ORDERS <= orders <= MAX_ORDERS:
+        raise LabError(f"A storm takes {MIN_ORDERS} to {MAX_ORDERS:,} orders, not {orders:,}.")
+    chance = random.Random(seed)
+    stretch = orders // (len(STORM) + 1)
+    with _Run(lab, safeguards) as run:
+        run.start_relay()
+        run.start_payments(handler, consumer)
+        for index, fault in enumerate(chance.sample(STORM, len(STORM))):
+            offset = chance.randint(stretch // 4, stretch // 2)
+            run.strike(fault, index * stretch, offset, up_to=(index + 1) * stretch)
+        run.accept(orders)
+        return run.finish(orders)
+
+
+def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Outcome:
+    """200 orders and one fault, placed at order 100 or its frame, never by the clock."""
+    if fault not in FAULTS:
+        raise LabError(f"There is no fault {fault!r}. Choose from: {', '.join(FAULTS)}.")
+    orders, middle = 200, 100
+    with _Run(lab, safeguards) as run:
+        run.start_relay()
+        if fault in CUTS:
+            run.start_payments()
+            run.strike(fault, 0, middle, up_to=orders)
+        elif fault == "kill broker":
+            run.accept(orders)
+            lab.wait_for(QUEUES.name, ready=orders, timeout=STALL_SECONDS)
+            run.wait(lambda: not run.unsent())
+            run.kill_broker()
+            run.start_payments()
+        else:
+            # The bank times out for orders 42 and 142 in every run.
+            run.start_payments(crash_at=middle if fault == "payments crashes" else 0)
+            run.accept(orders, crash_at=middle if fault == "shop crashes" else 0)
+        return run.finish(orders)
+
+
+class _Run:
+    def __init__(self, lab: Lab, safeguards: Safeguards) -> None:
+        self._lab, self._safeguards, self._node = lab, safeguards, lab.nodes[0]
+        lab.reset()
+        with brief_channel(lab.address) as channel:
+            safeguards.declare(channel)
+        self._settled_at = time.monotonic() + QUEUE_SETTLING_SECONDS
+        self._shop, self._bank = (
+            pipeline.open_database(lab.folder, name) for name in ("shop", "bank")
+        )
+        self._links = {name: lab.link(record=False) for name in ("relay", "payments")}
+        self._workers: dict[str, Worker] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lab.disconnect()
+        self._shop.close()
+        self._bank.close()
+
+    def start_relay(self) -> None:
+        self._start("relay", pipeline.relay, self._safeguards)
+
+    def start_payments(
+        self,
+        handler: Handler | None = None,
+        consumer: Callable[..., object] | None = None,
+        crash_at: int = 0,
+    ) -> None:
+        self._start("payments", pipeline.payments, self._safeguards, handler, consumer, crash_at)
+
+    def accept(self, up_to: int, crash_at: int = 0) -> None:
+        """Let the shop take orders up to this number, once it has taken those allowed before."""
+        if shop := self._workers.get("shop"):
+            self.wait(lambda: not (shop.is_alive or shop.was_killed))
+        job = (self._lab.folder, self._lab.url, up_to, self._safeguards, crash_at)
+        self._workers["shop"] = self._lab.worker(pipeline.take_orders, *job, name="shop")
+
+    def strike(self, fault: str, after: int, offset: int, up_to: int) -> None:
+        """Let in the orders from `after` to `up_to`, and strike `offset` messages into them."""
+        if fault in CUTS:
+            service, frame = CUTS[fault]
+            link = self._links[service]
+            cuts = link.cuts
+            # One confirm can cover many messages, so there may be no second.
+            link.cut_at(frame, nth=1 if fault == "cut at a confirm" else offset)
+            self.accept(up_to)
+            # A consumer that sends no acks cannot be cut at one.
+            self.wait(lambda: link.cuts > cuts or self._highest_charged() >= up_to - 2)
+            if link.cuts > cuts:
+                record("fault", "link cut")
+            return
+        self.accept(up_to)
+        self.wait(lambda: self._highest_charged() >= after + offset)
+        if fault == "kill broker":
+            self.kill_broker()
+        else:
+            self._workers[fault.removeprefix("kill ")].kill()
+            self._restart_the_killed()
+
+    def kill_broker(self) -> None:
+        time.sleep(max(0, self._settled_at - time.monotonic()))
+        self._node.kill()
+        record("fault", "broker killed")
+        self._node.start()
+
+    def unsent(self) -> int:
+        return int(self._shop.execute("SELECT count(*) FROM outbox").fetchone()[0])
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        """Restart the workers that were killed. Give up only when nothing moves any more."""
+        last, deadline = None, 0.0
+        while not condition():
+            self._lab.raise_faults()
+            self._restart_the_killed()
+            if (progress := self._progress()) != last:
+                last, deadline = progress, time.monotonic() + STALL_SECONDS
+            if time.monotonic() > deadline:
+                raise LabError(
+                    f"The pipeline stalled after {last[1]:,} charges for {last[0]:,} orders. "
+                    "Does the consumer settle every message, and notice a lost connection?"
+                )
+            time.sleep(0.005)
+
+    def finish(self, orders: int) -> Outcome:
+        """Count once everything has been empty and still for a second."""
+        last, since = None, 0.0
+
+        def at_rest() -> bool:
+            nonlocal last, since
+            progress = self._progress()
+            if progress != last or progress[0] < orders or self.unsent() or self._in_queues():
+                last, since = progress, time.monotonic()
+            return time.monotonic() - since > 1
+
+        self.wait(at_rest)
+        self._lab.disconnect()
+        for message in self._lab.take(QUEUES.parked):
+            record("dead-lettered", json.loads(message.body)["order"])
+        # A worker can die between a commit and a note of it, so these two come from the databases.
+        events = self._lab.events()
+        for kind, rows in (
+            ("accepted", self._shop.execute("SELECT id, at FROM orders")),
+            ("processed", self._bank.execute("SELECT order_id, at FROM charges")),
+        ):
+            events += (Event(kind, order, "database", at, {}) for order, at in rows)
+        events.sort(key=lambda event: event.time)
+        return Outcome(Ledger(events), events)
+
+    def _restart_the_killed(self) -> None:
+        for worker in self._workers.values():
+            if worker.was_killed:
+                record("fault", "worker killed")
+                worker.start()
+
+    def _start(self, name: str, service: Callable[..., None], *args: object) -> None:
+        job = (service, self._lab.folder, self._links[name].url, *args)
+        self._workers[name] = self._lab.worker(pipeline.supervised, *job, name=name)
+
+    def _highest_charged(self) -> int:
+        return int(self._bank.execute("SELECT ifnull(max(order_id), 0) FROM charges").fetchone()[0])
+
+    def _progress(self) -> tuple[int, int]:
+        accepted = self._shop.execute("SELECT ifnull(max(id), 0) FROM orders").fetchone()[0]
+        return accepted, self._bank.execute("SELECT ifnull(max(rowid), 0) FROM charges").fetchone()[
+            0
+        ]
+
+    def _in_queues(self) -> bool:
+        queues = self._lab.broker.api.get("queues", self._lab.address.vhost)
+        return any(queue.get("messages", 1) for queue in queues if queue["name"] != QUEUES.parked)

@@ -1,0 +1,9 @@
+import time
+
+
+def confirmed_rate(publisher, count):
+    start = time.perf_counter()
+    for number in range(count):
+        publisher.publish("", "timed", str(number))
+    report = publisher.flush()
+    return report.confirmed / (time.perf_counter() - start)

@@ -1,0 +1,7 @@
+def declare_payments(channel):
+    arguments = {
+        "x-queue-type": "quorum",
+        "x-max-length": 1000,
+        "x-overflow": "reject-publish",
+    }
+    channel.queue_declare("payments", durable=True, arguments=arguments)

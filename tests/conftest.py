@@ -1,0 +1,45 @@
+import re
+
+import pytest
+from hypothesis import settings
+
+import labsupport
+from labsupport.broker.discovery import borrowed_broker
+from support import stock_node
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with borrowed_broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def lab(broker, request):
+    with labsupport.open_lab(re.sub(r"\W", "-", request.node.name)[:60]) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def private_lab():
+    with labsupport.open_lab("private", nodes=1) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def stock():
+    """Someone else's broker: RabbitMQ's own defaults, with the management plugin."""
+    with stock_node() as node:
+        yield node
+
+
+@pytest.fixture
+def elsewhere(stock, monkeypatch, tmp_path):
+    """The stock broker's URL in the environment, and a home of its own."""
+    monkeypatch.setenv("RABBITLAB_URL", stock.address.url)
+    monkeypatch.delenv("RABBITLAB_MANAGEMENT_URL", raising=False)
+    monkeypatch.setenv("RABBITLAB_HOME", str(tmp_path / "home"))
+    return stock

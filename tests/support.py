@@ -1,0 +1,102 @@
+"""Plumbing that several test modules share."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from labsupport.broker.address import Address
+from labsupport.broker.home import scratch_folder
+from labsupport.broker.management import Management
+from labsupport.broker.node import Node, free_port
+from labsupport.course.lessons import lessons
+
+ROOT = Path(__file__).parents[1]
+PASSWORD = "s3cret-pw"
+NEED_PRIVATE_NODES = ("14", "16", "17", "18")
+ON_ANY_BROKER = [path for path in lessons() if path.name[:2] not in NEED_PRIVATE_NODES]
+
+
+def new_node(address=None, plugins="rabbitmq_management", settings=None):
+    config = scratch_folder()
+    (config / "enabled_plugins").write_text(f"[{plugins}].")
+    address = address or Address("127.0.0.1", free_port(), "boss", PASSWORD)
+    cookie = f"cookie{address.port}"
+    return Node("stock", scratch_folder(), address, cookie, settings or {}, config=config)
+
+
+@contextlib.contextmanager
+def stock_node(**options):
+    node = new_node(**options)
+    try:
+        node.start()
+        yield node
+    finally:
+        node.kill()
+        shutil.rmtree(node.folder)
+
+
+def api_of(address):
+    return Management(address.usual_management_url, address.user, address.password)
+
+
+def environment(**changes):
+    """This process's, with None removing a variable."""
+    merged = {**os.environ, "PYTHONPATH": str(ROOT / "tests"), **changes}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def run(*command, cwd=None, timeout=900, **changes):
+    return subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env=environment(**changes),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def rabbitlab(*arguments, **options):
+    return run(sys.executable, "-m", "labsupport", *arguments, **options)
+
+
+def nbval(notebook, folder, **changes):
+    """Plain, strict nbval on a copy of a notebook, away from the checkout's settings."""
+    folder.mkdir(exist_ok=True)
+    if isinstance(notebook, Path):
+        notebook = nbformat.read(notebook, as_version=4)
+    nbformat.write(notebook, folder / "lesson.ipynb")
+    pytest_command = (sys.executable, "-m", "pytest", "-qx", "--nbval", "lesson.ipynb")
+    return run(*pytest_command, cwd=folder, PYTEST_XDIST_WORKER=None, **changes)
+
+
+def succeeded(done):
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+def offline():
+    """A command prefix: a network of its own, with loopback and nothing else."""
+    prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-c", LOOPBACK_UP]
+    if not shutil.which("unshare") or run(*prefix, "true").returncode:
+        pytest.skip("needs Linux network namespaces")
+    return prefix
+
+
+def declare(lab, queue, **arguments):
+    arguments = {f"x-{name.replace('_', '-')}": value for name, value in arguments.items()}
+    with lab.connect() as connection:
+        connection.channel().queue_declare(queue, durable=True, arguments=arguments)

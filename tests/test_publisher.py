@@ -1,0 +1,204 @@
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pika
+import pytest
+
+from labsupport import ConfirmedPublisher
+from labsupport.messaging import UnconfirmedError
+from support import declare
+
+
+def outcomes(report):
+    return report.confirmed, report.returned, report.nacked, report.unknown
+
+
+def test_each_outcome_is_reported_for_the_right_message(lab):
+    declare(lab, "open")
+    declare(lab, "full", max_length=0, overflow="reject-publish")
+    keys = random.Random(1).choices(["open", "full", "nowhere"], k=3000)
+    with ConfirmedPublisher(lab.url) as publisher:
+        for key in keys:
+            publisher.publish("", key, key)
+        report = publisher.flush()
+    count = Counter(keys)
+    assert outcomes(report) == (count["open"], count["nowhere"], count["full"], 0)
+    assert {(f.body, f.outcome) for f in report.failures} == {
+        (b"nowhere", "returned"),
+        (b"full", "nacked"),
+    }
+    assert lab.counts("open").ready == count["open"]
+
+
+def test_a_shared_id_cannot_get_an_unroutable_message_confirmed(lab):
+    declare(lab, "open", queue_type="quorum")
+    with ConfirmedPublisher(lab.url) as publisher:
+        for key in ["open", "nowhere", "nowhere", "open"] * 10:
+            publisher.publish("", key, key, pika.BasicProperties(message_id="same"))
+        report = publisher.flush()
+    assert [failure.routing_key for failure in report.failures] == ["nowhere"] * 20
+    assert report.confirmed == 20
+
+
+def test_properties_are_copied_and_never_changed(lab):
+    declare(lab, "q")
+    properties = pika.BasicProperties(headers={})
+    with ConfirmedPublisher(lab.url) as publisher:
+        for value in (1, True, "x"):
+            properties.headers["value"] = value
+            publisher.publish("", "q", bytearray(b"b"), properties)
+        properties.headers, properties.type = None, "plain"
+        publisher.publish("", "q", "b", properties)
+    got = [message.properties for message in lab.take("q")]
+    assert [repr(each.headers["value"]) for each in got[:3]] == ["1", "True", "'x'"]
+    assert (got[3].headers, got[3].type) == (None, "plain")
+    assert len({each.message_id for each in got}) == 4
+    assert {each.delivery_mode for each in got} == {2}
+    assert properties.message_id is None
+
+
+@pytest.mark.parametrize(("resends", "others_confirmed"), [(0, False), (2, True)])
+def test_a_closed_channel_is_unknown_and_publishing_goes_on(lab, resends, others_confirmed):
+    declare(lab, "q")
+    link = lab.link(rtt_ms=30)
+    with ConfirmedPublisher(link.url, resends=resends, backoff=0.01) as publisher:
+        for exchange in ("missing", "", ""):
+            publisher.publish(exchange, "q", exchange)
+        report = publisher.flush()
+        assert "404" in report.failures[0].reason
+        assert outcomes(report) == ((2, 0, 0, 1) if others_confirmed else (0, 0, 0, 3))
+        publisher.publish("", "q", "later")
+        assert publisher.flush().confirmed == 1
+
+
+@pytest.mark.parametrize("resends", [0, 20])
+def test_with_50_cuts_nothing_confirmed_is_missing(lab, resends):
+    declare(lab, "q")
+    link, chance, seen, sent = lab.link(record=False), random.Random(50), [], []
+    options = {"resends": resends, "backoff": 0.001, "on_outcome": lambda *pair: seen.append(pair)}
+    with ConfirmedPublisher(link.url, window=30, **options) as publisher:
+        for cuts in range(1, 51):
+            frame, latest = chance.choice([("Basic.Publish", 100), ("Basic.Ack", 3)])
+            link.cut_at(frame, nth=chance.randint(1, latest))
+            while link.cuts < cuts:
+                sent += [publisher.publish("", "q", "x") for _ in range(20)]
+        report = publisher.flush()
+    stored = {message.properties.message_id for message in lab.take("q")}
+    assert sorted(id for _, id in seen) == sorted(sent)
+    assert sum(outcomes(report)) == len(sent)
+    assert {id for outcome, id in seen if outcome == "confirmed"} <= stored <= set(sent)
+    if resends:
+        assert report.confirmed == len(sent) and report.resends >= 50
+    else:
+        assert report.unknown >= 50
+
+
+def test_resends_are_bounded_and_keep_the_id(lab):
+    declare(lab, "full", max_length=0, overflow="reject-publish")
+    link = lab.link()
+    with ConfirmedPublisher(link.url, resends=3, backoff=0.05) as publisher:
+        message_id = publisher.publish("", "full", "x")
+        report = publisher.flush()
+    frames = link.frames("Basic.Publish")
+    assert (report.nacked, report.resends) == (1, 3)
+    assert [frame.properties.message_id for frame in frames] == [message_id] * 4
+    assert frames[3].sent - frames[2].sent > 0.14
+
+
+def test_a_nack_after_a_silence_is_still_unknown(lab):
+    declare(lab, "one", max_length=1, overflow="reject-publish")
+    link = lab.link()
+    link.cut_at("Basic.Ack")
+    with ConfirmedPublisher(link.url, resends=1) as publisher:
+        publisher.publish("", "one", "stored the first time")
+        assert outcomes(publisher.flush()) == (0, 0, 0, 1)
+    assert lab.counts("one").ready == 1
+
+
+@pytest.mark.parametrize("limit", [{"window": 5}, {"window_bytes": 50}])
+def test_a_full_window_makes_publish_wait_and_then_refuse(lab, limit):
+    declare(lab, "q")
+    link = lab.link()
+    with ConfirmedPublisher(link.url, timeout=0.2, **limit) as publisher:
+        link.stall()
+        for _ in range(5):
+            publisher.publish("", "q", "ten bytes.")
+        with pytest.raises(TimeoutError, match="not sent"):
+            publisher.publish("", "q", "one too many")
+        link.resume()
+        assert outcomes(publisher.flush(10)) == (5, 0, 0, 0)
+
+
+def test_a_blocked_broker_is_unknown_and_then_recovers(private_lab):
+    lab = private_lab
+    declare(lab, "q")
+    lab.nodes[0].set_memory_alarm(True)
+    with ConfirmedPublisher(lab.url) as publisher:
+        publisher.publish("", "q", b"x" * 8_000_000)
+        (failure,) = publisher.flush(2).failures
+        assert failure.outcome == "unknown" and "low on memory" in failure.reason
+        lab.nodes[0].set_memory_alarm(False)
+        publisher.publish("", "q", "x")
+        assert outcomes(publisher.flush()) == (1, 0, 0, 0)
+
+
+def test_a_broker_that_stays_away_does_not_hang_it(lab):
+    link = lab.link()
+    with ConfirmedPublisher(link.url, resends=100) as publisher:
+        link.close()
+        publisher.publish("", "q", "x")
+        assert outcomes(publisher.flush(0.5)) == (0, 0, 0, 1)
+
+
+def test_failures_that_nobody_read_are_raised_at_the_end(lab):
+    with (
+        pytest.raises(UnconfirmedError, match="returned"),
+        ConfirmedPublisher(lab.url) as publisher,
+    ):
+        publisher.publish("", "nowhere", "x")
+    with pytest.raises(RuntimeError, match="closed"):
+        publisher.publish("", "nowhere", "x")
+
+
+def test_threads_can_share_one(lab):
+    declare(lab, "q")
+    with ConfirmedPublisher(lab.url, window=50) as publisher, ThreadPoolExecutor(4) as pool:
+        ids = list(pool.map(lambda n: publisher.publish("", "q", str(n)), range(2000)))
+    assert sorted(m.properties.message_id for m in lab.take("q")) == sorted(set(ids))
+    assert len(set(ids)) == 2000
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        ("", "q", 5),
+        ("", "q", {"order": 1}),
+        ("", None, "x"),
+        ("", "k" * 256, "x"),
+        ("", "q", "x", pika.BasicProperties(expiration=5)),
+        ("", "q", "x", pika.BasicProperties(message_id=7)),
+        ("", "q", "x", pika.BasicProperties(message_id=0)),
+        ("", "q", "x", pika.BasicProperties(headers={"a": object()})),
+        ("", "q", "x", pika.BasicProperties(headers={"a": "x" * 200_000})),
+    ],
+)
+def test_a_message_that_cannot_be_sent_is_refused_and_harms_no_other(lab, message):
+    declare(lab, "q")
+    with ConfirmedPublisher(lab.url) as publisher:
+        with pytest.raises((TypeError, ValueError)):
+            publisher.publish(*message)
+        publisher.publish("", "q", "good")
+        assert outcomes(publisher.flush()) == (1, 0, 0, 0)
+
+
+def test_a_wrong_login_fails_at_once_without_the_password(lab):
+    with pytest.raises(ConnectionError, match="ACCESS_REFUSED") as caught:
+        ConfirmedPublisher(replace(lab.address, password="hunter2").url)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_window_of_zero_is_refused(lab):
+    with pytest.raises(ValueError, match="window must be more than zero"):
+        ConfirmedPublisher(lab.url, window=0)

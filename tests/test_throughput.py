@@ -1,0 +1,70 @@
+import json
+
+import pandas as pd
+import pytest
+
+import labsupport
+from labsupport import LabError, measure, repeat
+from labsupport.experiments.strategies import STRATEGIES
+from labsupport.experiments.throughput import counted_queue
+from support import rabbitlab, succeeded
+
+
+def test_every_strategy_gives_tidy_rows_that_survive_csv(lab, tmp_path):
+    results = measure(lab, queue=["classic", "quorum"], count=25, batch=10, window=10)
+    assert len(results) == len(STRATEGIES) * 2 * 3
+    assert set(results["count"]) == {25} and set(results["rabbitmq"]) == {lab.broker.version}
+    assert list(results["p99_ms"].isna()) == list(results["strategy"] == "no confirms")
+    results.to_csv(tmp_path / "runs.csv", index=False)
+    assert list(pd.read_csv(tmp_path / "runs.csv")["rate"]) == pytest.approx(list(results["rate"]))
+
+
+def test_the_clock_runs_until_the_broker_has_answered(lab):
+    results = measure(lab, count=3, rtt_ms=20)
+    round_trips = results["strategy"].isin(["single", "transaction"]) * 2 + 1
+    assert (results["seconds"] >= round_trips * 0.0195).all()
+
+
+def test_repeats_are_interleaved_after_a_warm_up():
+    calls = []
+    results = repeat(lambda x: calls.append(x) or {"call": len(calls)}, x=["a", "b"], repeats=2)
+    assert calls == list("ababab") and list(results["call"]) == [3, 4, 5, 6]
+
+
+def test_a_run_that_lost_messages_is_void(lab):
+    with pytest.raises(LabError, match="void"), counted_queue(lab.address, "classic", 1):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ({"count": 0}, "count must be"),
+        ({"size": [100, -1]}, "size must be"),
+        ({"window": 0}, "window must be"),
+        ({"batch": 2.5}, "batch must be"),
+        ({"rtt_ms": -1}, "rtt_ms must be"),
+        ({"rtt_ms": "5"}, "rtt_ms must be"),
+        ({"persistent": "no"}, "persistent"),
+        ({"size": 2**25}, "limit for one message"),
+        ({"count": 10**9}, "too much for one run"),
+        ({"strategy": "async"}, "Choose from"),
+        ({"window": []}, "Give each setting a value"),
+    ],
+)
+def test_bad_settings_are_refused(lab, setting, reason):
+    with pytest.raises(LabError, match=reason):
+        measure(lab, **setting)
+
+
+def test_runs_on_a_shared_broker_are_capped(elsewhere):
+    with labsupport.open_lab("shared") as lab, pytest.raises(LabError, match="may be shared"):
+        measure(lab, count=10_001)
+
+
+def test_bench_prints_json_or_a_table(broker):
+    rows = json.loads(succeeded(rabbitlab("bench", "--count", 20, "--json")))
+    assert {row["strategy"] for row in rows} == set(STRATEGIES)
+    assert "median" in succeeded(rabbitlab("bench", "--count", 20))
+    refused = rabbitlab("bench", "--size", 0)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)

@@ -1,0 +1,36 @@
+import nbformat
+import pytest
+
+from labsupport import LabError
+from labsupport.course.lessons import find_lesson, fresh_copy, lay_out, lessons
+
+
+def test_copies_are_valid_and_give_nothing_away(tmp_path):
+    lay_out(tmp_path)
+    for lesson in lessons():
+        copy, original = (nbformat.read(path, 4) for path in (tmp_path / lesson.name, lesson))
+        nbformat.validate(copy)
+        assert [cell.source for cell in copy.cells] == [cell.source for cell in original.cells]
+        assert not any(cell.get("outputs") for cell in copy.cells)
+
+
+def test_a_learners_work_is_never_overwritten(tmp_path):
+    lesson = find_lesson("04")
+    (tmp_path / lesson.name).write_text("mine")
+    lay_out(tmp_path)
+    names = [fresh_copy(lesson, tmp_path).name for _ in range(2)]
+    assert names == ["04-routing-fresh-1.ipynb", "04-routing-fresh-2.ipynb"]
+    assert (tmp_path / lesson.name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "name", ["4", "04", " Routing", "04-routing", "workspace/04-routing.ipynb"]
+)
+def test_a_lesson_is_found_as_people_name_it(name):
+    assert find_lesson(name).stem == "04-routing"
+
+
+@pytest.mark.parametrize("name", ["", "99", "route"])
+def test_an_unknown_lesson_lists_the_known_ones(name):
+    with pytest.raises(LabError, match="00-start-here"):
+        find_lesson(name)

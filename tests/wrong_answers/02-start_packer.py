@@ -1,0 +1,7 @@
+def start_packer(channel, pack):
+    def on_order(channel, method, properties, body):
+        channel.basic_ack(method.delivery_tag)
+        pack(body)
+
+    channel.basic_qos(prefetch_count=2)
+    channel.basic_consume("orders", on_order)

@@ -1,0 +1,3 @@
+def add_loyalty(channel):
+    channel.queue_declare("loyalty", exclusive=True)
+    channel.queue_bind("loyalty", "orders")

@@ -1,0 +1,2 @@
+def move_green(channel):
+    channel.queue_bind("north", "shop", "green")

@@ -1,0 +1,3 @@
+def bind_pager(channel):
+    channel.queue_bind("pager", "logs", "*.error")
+    channel.queue_bind("pager", "logs", "*.critical")

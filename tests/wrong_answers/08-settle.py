@@ -1,0 +1,2 @@
+def settle(pending, delivery_tag, multiple):
+    return [pending.pop(delivery_tag)]

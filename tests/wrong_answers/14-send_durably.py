@@ -1,0 +1,4 @@
+def send_durably(channel, bodies):
+    channel.queue_declare("orders", durable=True)
+    for body in bodies:
+        channel.basic_publish("", "orders", body)

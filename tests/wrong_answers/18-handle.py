@@ -1,0 +1,7 @@
+from labsupport.course import capstone
+
+
+def handle(db, delivery):
+    with db:
+        if not delivery.redelivered:
+            capstone.charge(db, delivery)
