@@ -11,7 +11,8 @@ NOTHING_LEFT = """
 import psutil, threading
 assert own or api.get("vhosts", vhost) is None
 assert not psutil.Process().children(recursive=True)
-assert not [t.name for t in threading.enumerate() if t.name.startswith(("pika-ioloop", "confirmed"))]
+names = [thread.name for thread in threading.enumerate()]
+assert not [name for name in names if name.startswith(("pika-ioloop", "confirmed"))]
 """
 
 

@@ -19,7 +19,7 @@ METHOD_NAMES = {method.NAME for method in spec.methods.values()}
 
 
 def require_rtt(rtt_ms: Any) -> None:
-    if not (isinstance(rtt_ms, numbers.Real) and 0 <= rtt_ms <= MAX_RTT_MS):
+    if not (isinstance(rtt_ms, numbers.Real) and 0 <= float(rtt_ms) <= MAX_RTT_MS):
         raise LabError(f"rtt_ms must be from 0 to {MAX_RTT_MS} milliseconds, not {rtt_ms!r}.")
 
 

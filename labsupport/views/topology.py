@@ -1,5 +1,6 @@
 """Exchanges, bindings and queues, laid out in the direction in which messages flow."""
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -212,16 +213,16 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
                     each for each in edges if each.target == edge.target and each not in loops
                 ]
                 rivals.sort(key=lambda each: boxes[each.source].y)
-                spread = min(0.22, 0.44 / len(rivals)) * (
-                    rivals.index(edge) - (len(rivals) - 1) / 2
-                )
+                slots = list(dict.fromkeys(each.label for each in rivals))
+                middle = (len(slots) - 1) / 2
+                spread = min(0.26, 0.52 / len(slots)) * (slots.index(edge.label) - middle)
                 end = (end[0], end[1] + spread)
                 gap = lefts[target.column - 1] + widths[target.column - 1]
                 path = [start, (gap + 0.05, start[1]), (gap + 0.5, end[1])]
                 spot = ((gap + 0.45 + end[0]) / 2, end[1] - 0.02)
             dashes = "-" if edge.is_binding else (0, (3, 1.5))
-            axes.plot(*zip(*path, strict=True), color=colour, linewidth=1.2, linestyle=dashes)
-            style.arrow(axes, path[-1], end, colour, linestyle=dashes)
+            axes.plot(*zip(*path, end, strict=True), color=colour, linewidth=1.2, linestyle=dashes)
+            style.arrow(axes, _just_before(end, path[-1]), end, colour)
             style.label(axes, *spot, _wrapped(edge.label), va="bottom", size=8.5)
         return style.render(axes, text)
 
@@ -229,3 +230,9 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
 def _wrapped(label: str) -> str:
     lines = textwrap.wrap(style.shorten(label, 200), 24, max_lines=2, placeholder=" …")
     return "\n".join(lines)
+
+
+def _just_before(end: tuple[float, float], start: tuple[float, float]) -> list[float]:
+    """Where an arrowhead begins, on the line from `start` to `end`."""
+    share = 0.1 / math.dist(start, end)
+    return [to + (origin - to) * share for origin, to in zip(start, end, strict=True)]
