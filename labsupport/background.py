@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -87,6 +88,12 @@ class _Collector(logging.Handler):
             fault = CallbackError(f"A {arguments[0]} raised {error!r}. pika only logs that.")
             fault.__cause__ = error
             report(fault)
+        elif str(record.msg).startswith("basic_publish failed"):
+            is_intended = any(expected.fault for expected in _expected)
+            if not is_intended:
+                report(
+                    LabError("A message was published on a closed channel, and pika dropped it.")
+                )
 
 
 _collector = _Collector(logging.WARNING)
@@ -156,6 +163,7 @@ def expecting(what: str, matches: Callable[[LabError], bool]) -> Iterator[Expect
                 poll(lambda: expected.fault, 0.2, str)
             expected.fault = expected.fault or fault
         poll(happened, 5, lambda: f"This cell expects {what}, and that did not happen.")
+        time.sleep(0.02)  # pika's thread may still be dropping what was published in the block.
 
 
 @contextlib.contextmanager

@@ -129,7 +129,7 @@ def install_broker() -> None:
 @classroom_app.command("create")
 def create_seats(
     seats: Annotated[int, typer.Option(help="How many learners.")],
-    serve: Annotated[str, typer.Option(help="Also listen at this address of this machine.")] = "",
+    serve: Annotated[str, typer.Option(help="Listen at this address of this machine.")] = "",
     as_json: Json = False,
 ) -> None:
     """Create the seats that are missing, and print a handout."""

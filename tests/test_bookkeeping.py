@@ -21,7 +21,7 @@ def test_any_mix_of_answers_settles_each_message_once_and_rightly(steps):
         if kind == "publish":
             published += 1
             open_numbers.append(published)
-            book.add(Outgoing(f"id-{published}", "", "", b"", None))
+            book.add(Outgoing(f"id-{published}", "", "", b"", None, None))
         elif open_numbers:
             number = open_numbers[pick % len(open_numbers)]
             if kind == "return":

@@ -107,9 +107,10 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     pattern.fill("#.pay.#")
     pattern.press("Enter")
     redrawn = re.compile(r"order\.error: nowhere.*order\.pay\.error: yours=1 copy", re.DOTALL)
-    expect(page.locator("img.widget-image")).to_have_attribute("title", redrawn)
+    expect(page.locator(".widget-html img")).to_have_attribute("alt", redrawn)
     assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
 
+    scroll_to(page, page.locator("summary:visible", has_text="Run the cell above")).click()
     page.screenshot(path=shots / "light.png")
     menu(page, "Settings", "Theme", "JupyterLab Dark")
     expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")

@@ -141,6 +141,8 @@ def test_lessons_take_turns_in_a_seat(seats):
         with labsupport.open_lab("second") as second:
             assert second.topology().text == "The vhost is empty."
             declare(second, "newer work")
+            with pytest.raises(LabError, match="Another lesson has your seat"):
+                first.counts("work")
             first.close()
             assert second.counts("newer work").total == 0
 

@@ -1,5 +1,4 @@
 import datetime
-import json
 import threading
 
 import pika
@@ -40,6 +39,7 @@ def test_bad_input_is_parked_whole_with_its_reason(shop):
     cases = [
         (b"cents=1", {}, "body is not JSON"),
         (b"[" * 100_000, {}, "body is not JSON"),
+        (b'{"cents": NaN}', {"headers": {"huge": "x" * 130_700}}, "body is not JSON"),
         (b"[1]", {}, "body is not a JSON object"),
         (b"{}", {"expiration": "60000", "headers": odd}, "missing field: cents"),
         (b"", {}, "empty body"),
@@ -54,13 +54,13 @@ def test_bad_input_is_parked_whole_with_its_reason(shop):
         for body, fields, _ in [*cases, (b"\xef\xbb\xbf" + good, {"message_id": "good"}, "")]:
             properties = pika.BasicProperties(**{"message_id": "bad", **fields})
             channel.basic_publish("", "orders", body, properties)
-    with RetryingConsumer(shop.url, QUEUES, succeed, required=["cents"]):
+    with RetryingConsumer(shop.url, QUEUES, succeed, required="cents"):
         shop.wait_for_events("processed")
     parked = shop.take(QUEUES.parked)
     assert [(m.body, m.properties.headers["parked-because"]) for m in parked] == [
         (body, reason) for body, _, reason in cases
     ]
-    assert parked[3].properties.expiration is None
+    assert parked[4].properties.expiration is None
     assert [event.id for event in shop.events()] == ["good"]
     assert shop.drain("orders") == []
 
@@ -131,18 +131,50 @@ def test_shutdown_finishes_the_message_in_hand_and_returns_the_rest(shop):
     assert not [thread for thread in threading.enumerate() if "publisher" in thread.name]
 
 
-def test_a_message_that_kills_its_consumer_ends_up_parked(shop):
-    send(shop, "a", body=json.dumps({"kills": True}))
+def test_a_message_that_kills_its_consumer_is_parked_alone(shop):
+    send(shop, "killer", "b", "c")
 
-    def die(url, queues):
-        RetryingConsumer(url, queues, lambda delivery: labsupport.crash()).run()
+    def consume(url, queues):
+        def handle(delivery):
+            labsupport.crash() if delivery.id == "killer" else record("processed", delivery.id)
+
+        RetryingConsumer(url, queues, handle).run()
 
     for _ in range(QUEUES.delivery_limit + 1):
-        shop.worker(die, shop.url, QUEUES).join()
+        shop.worker(consume, shop.url, QUEUES).join()
+        shop.wait_for("orders", consumers=0)
+    shop.worker(consume, shop.url, QUEUES)
+    shop.wait_until(lambda: shop.ledger().ids("processed") == ["b", "c"])
     shop.wait_for(QUEUES.parked, ready=1)
-    assert (
-        shop.take(QUEUES.parked)[0].properties.headers["x-first-death-reason"] == "delivery_limit"
-    )
+    (parked,) = shop.take(QUEUES.parked)
+    assert parked.properties.headers["x-first-death-reason"] == "delivery_limit"
+
+
+def test_it_holds_its_prefetch_and_no_more(shop):
+    send(shop, *"abcdefgh")
+    release = threading.Event()
+    with RetryingConsumer(shop.url, QUEUES, lambda delivery: release.wait(30), prefetch=5):
+        try:
+            shop.wait_for("orders", ready=3, unacked=5)
+        finally:
+            release.set()
+
+
+def test_a_message_that_came_with_no_id_is_not_replayed(shop):
+    with shop.connect() as connection:
+        connection.channel().basic_publish("", "orders", "{}")
+    with RetryingConsumer(shop.url, QUEUES, succeed):
+        shop.wait_for(QUEUES.parked, ready=1)
+    assert replay(shop.url, QUEUES) == 0
+    shop.wait_for(QUEUES.parked, ready=1)
+
+
+def test_a_handler_that_would_do_no_work_is_refused(shop):
+    async def handle(delivery):
+        pass
+
+    with pytest.raises(TypeError, match="async def"):
+        RetryingConsumer(shop.url, QUEUES, handle)
 
 
 def test_the_folder_can_be_copied_into_a_service():

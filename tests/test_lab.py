@@ -37,10 +37,11 @@ def test_an_exclusive_queue_is_counted_too(lab):
     lab.raise_faults()
 
 
-def test_take_returns_a_long_queue_in_order(lab):
-    declare(lab, "q")
-    fill(lab, "q", 3000)
-    assert lab.drain("q") == [str(number) for number in range(3000)]
+@pytest.mark.parametrize("kind", [{}, {"auto_delete": True}, {"exclusive": True}])
+def test_take_returns_a_long_queue_in_order(lab, kind):
+    lab.connect().channel().queue_declare("q", durable=True, **kind)
+    fill(lab, "q", 1000)
+    assert lab.drain("q") == [str(number) for number in range(1000)]
     assert lab.counts("q").total == 0
 
 
@@ -66,6 +67,15 @@ def test_a_callbacks_exception_is_raised_in_the_wait(lab):
 def test_a_closed_channel_is_raised_in_the_wait_with_its_fix(lab):
     lab.connect().channel().basic_publish("missing", "", "x")
     with pytest.raises(LabError, match=r"(?s)404 NOT_FOUND.*Declare the exchange"):
+        lab.wait_until(lambda: False)
+
+
+def test_a_publish_on_a_channel_that_closed_earlier_is_raised_too(lab):
+    channel = lab.connect().channel()
+    with lab.expect_close(404):
+        channel.basic_publish("missing", "", "x")
+    channel.basic_publish("", "q", "x")
+    with pytest.raises(LabError, match="closed channel"):
         lab.wait_until(lambda: False)
 
 
@@ -112,9 +122,13 @@ def test_opening_again_resets_and_closing_leaves_nothing(lab):
     again.close()
 
 
-def test_another_folder_gets_another_vhost(lab, tmp_path, monkeypatch):
+@pytest.mark.parametrize("other", ["folder", "notebook"])
+def test_another_copy_of_a_lesson_gets_another_vhost(lab, tmp_path, monkeypatch, other):
     declare(lab, "mine")
-    monkeypatch.chdir(tmp_path)
+    if other == "folder":
+        monkeypatch.chdir(tmp_path)
+    else:
+        monkeypatch.setenv("JPY_SESSION_NAME", "04-routing-fresh-1.ipynb")
     with labsupport.Lab(lab.lesson) as other:
         other.reset()
         assert other.address.vhost != lab.address.vhost

@@ -160,9 +160,13 @@ def test_serving_a_room_is_explicit_and_ends_with_the_classroom(home):
     create = ("classroom", "create", "--seats", 1, "--json")
     assert "127.0.0.2" not in succeeded(rabbitlab(*create))
     assert "IPv4 address" in rabbitlab(*create, "--serve", "0.0.0.0").stderr
+    with socket.create_server(("127.0.0.2", parse_url(status()["url"]).port)):
+        assert "Cannot serve" in rabbitlab(*create, "--serve", "127.0.0.2").stderr
     (seat,) = json.loads(succeeded(rabbitlab(*create, "--serve", "127.0.0.2")))
     address = parse_url(seat["url"])
     assert address.host == "127.0.0.2" and status()["kind"] == "embedded"
+    stop_if_unused = "from labsupport.broker import embedded; embedded.stop(only_if_unused=True)"
+    succeeded(run(sys.executable, "-c", stop_if_unused))
     assert succeeded(first_message(RABBITLAB_URL=seat["url"])).startswith("external")
     for login in ("guest:guest", f"{COMPOSE.user}:{COMPOSE.password}"):
         assert (

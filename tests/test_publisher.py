@@ -1,4 +1,5 @@
 import random
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -197,6 +198,60 @@ def test_a_wrong_login_fails_at_once_without_the_password(lab):
     with pytest.raises(ConnectionError, match="ACCESS_REFUSED") as caught:
         ConfirmedPublisher(replace(lab.address, password="hunter2").url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_malformed_url_is_refused_without_the_password():
+    with pytest.raises(ValueError, match="should look like") as caught:
+        ConfirmedPublisher("amqp://user:hunter2/x@127.0.0.1")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_flush_does_not_wait_for_later_messages(lab):
+    declare(lab, "q")
+    done = threading.Event()
+
+    def keep_publishing():
+        while not done.wait(0.005):
+            publisher.publish("", "q", "x")
+
+    with ConfirmedPublisher(lab.link(50).url) as publisher, ThreadPoolExecutor() as pool:
+        pool.submit(keep_publishing)
+        try:
+            lab.wait_until(lambda: lab.counts("q").ready)
+            report = publisher.flush(float("inf"))
+        finally:
+            done.set()
+    assert report.confirmed and not report.failures
+
+
+def test_a_failure_that_another_thread_flushed_does_not_pass_as_success(lab):
+    with ConfirmedPublisher(lab.url) as publisher, ThreadPoolExecutor() as pool:
+        publisher.publish("", "nowhere", "x")
+        assert pool.submit(publisher.flush).result().returned == 1
+        with pytest.raises(RuntimeError, match="Another thread's flush"):
+            publisher.flush()
+
+
+def test_on_outcome_can_publish_into_a_full_window(lab):
+    declare(lab, "fallback")
+
+    def divert(outcome, _id):
+        if outcome == "returned":
+            publisher.publish("", "fallback", "diverted")
+
+    with ConfirmedPublisher(lab.url, window=1, on_outcome=divert) as publisher:
+        publisher.publish("", "nowhere", "x")
+        assert publisher.flush().returned == 1
+    assert lab.drain("fallback") == ["diverted"]
+
+
+def test_a_message_that_closes_the_connection_takes_no_other_with_it(lab):
+    declare(lab, "q")
+    with ConfirmedPublisher(f"{lab.link(30).url}?frame_max=8192", resends=2) as publisher:
+        publisher.publish("", "q", "x", pika.BasicProperties(headers={"a": "x" * 20_000}))
+        for _ in range(3):
+            publisher.publish("", "q", "sound")
+        assert outcomes(publisher.flush()) == (3, 0, 0, 1)
 
 
 def test_a_window_of_zero_is_refused(lab):

@@ -54,8 +54,8 @@ def test_the_playground_redraws_and_shows_errors():
     def draw(key):
         return views.matrix({key: {"n": 1 / len(key)}})
 
-    box, complaint, image = views.playground(draw, key="a").widget.children
-    box.value = "ab"
-    assert image.tooltip == "ab: n=0.5"
+    box, result = views.playground(draw, key="a").widget.children
+    box.value = '"><b'
+    assert result.value.endswith('alt="&quot;&gt;&lt;b: n=0.25">')
     box.value = ""
-    assert complaint.value.startswith("ZeroDivisionError")
+    assert result.value.startswith("ZeroDivisionError")

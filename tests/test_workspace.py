@@ -1,8 +1,10 @@
+import re
+
 import nbformat
 import pytest
 
 from labsupport import LabError
-from labsupport.course.lessons import find_lesson, fresh_copy, lay_out, lessons
+from labsupport.course.lessons import FOLD, find_lesson, fresh_copy, lay_out, lessons
 
 
 def test_copies_are_valid_and_give_nothing_away(tmp_path):
@@ -10,8 +12,17 @@ def test_copies_are_valid_and_give_nothing_away(tmp_path):
     for lesson in lessons():
         copy, original = (nbformat.read(path, 4) for path in (tmp_path / lesson.name, lesson))
         nbformat.validate(copy)
-        assert [cell.source for cell in copy.cells] == [cell.source for cell in original.cells]
+        for ours, theirs in zip(copy.cells, original.cells, strict=True):
+            unfolded = re.sub("(?s)^" + FOLD.format("(.*?)"), r"\1", ours.source)
+            assert unfolded.split() == theirs.source.split()
         assert not any(cell.get("outputs") for cell in copy.cells)
+
+
+def test_an_answer_is_folded_and_the_next_question_is_not(tmp_path):
+    cells = nbformat.read(fresh_copy(find_lesson("05"), tmp_path), 4).cells
+    (cell,) = (cell for cell in cells if "A payment failed" in cell.source)
+    folded, visible = cell.source.split("</details>")
+    assert "A payment failed" in folded and "## At the edges" in visible
 
 
 def test_a_learners_work_is_never_overwritten(tmp_path):

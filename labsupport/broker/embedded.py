@@ -19,6 +19,7 @@ from labsupport.broker.home import (
 )
 from labsupport.broker.node import LOOPBACK, Node, free_port, ports_are_free
 from labsupport.errors import LabError
+from labsupport.waiting import poll
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class State:
     password: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
     cookie: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
     served_at: str = ""
-    """An address beyond 127.0.0.1 at which a classroom reaches the broker."""
+    """Where it listens for a classroom, in place of 127.0.0.1."""
 
 
 def running_node() -> Node | None:
@@ -45,16 +46,24 @@ def start() -> tuple[Node, bool]:
     with _lock():
         (private_folder("embedded", "users") / process_stamp(os.getpid())).touch()
         node = running_node()
+        if node and not _is_local(node.address.host):
+            node.stop()  # The laptop has left the classroom's network.
+            node = None
         started = node is None
         if node is None:
             state = _load() if _state_file().exists() else State()
             if not ports_are_free(state.port):
                 state = replace(state, port=free_port())
-            if state.served_at and not is_local(state.served_at):
-                state = replace(state, served_at="")  # The laptop has left that network.
+            if state.served_at and not ports_are_free(state.port, state.served_at):
+                state = replace(state, served_at="")
             write_private(_state_file(), json.dumps(asdict(state)))
             node = _node(state)
-        node.start()
+        try:
+            node.start()
+        except BaseException:
+            if started:
+                node.stop()
+            raise
         return node, started
 
 
@@ -62,33 +71,43 @@ def stop(*, only_if_unused: bool = False) -> bool:
     """Returns whether the broker is now stopped."""
     with _lock():
         if node := running_node():
-            if only_if_unused and _has_other_users():
+            if only_if_unused and (_load().served_at or _has_other_users() or _has_clients(node)):
                 return False
             node.stop()
         return True
 
 
-def served_at() -> str:
-    return _load().served_at
-
-
 def serve_at(ip: str) -> None:
-    """Restart with a second listener at this address, or with none if it is empty."""
+    """Restart to listen at this address, or on loopback again if it is empty."""
     with _lock():
         state = _load()
         if state.served_at == ip:
             return
+        if ip and not ports_are_free(state.port, ip):
+            raise LabError(
+                f"Cannot serve at {ip}: it is not this machine's IPv4 address, or another program "
+                f"has port {state.port} or {state.port + MANAGEMENT_PORT_OFFSET} there."
+            )
         _node(state).stop()
         write_private(_state_file(), json.dumps(asdict(replace(state, served_at=ip))))
     start()
 
 
-def is_local(ip: str) -> bool:
+def _is_local(ip: str) -> bool:
     try:
         socket.create_server((ip, 0)).close()
     except OSError:
         return False
     return True
+
+
+def _has_clients(node: Node) -> bool:
+    """Connections of a kernel that has just ended take a moment to leave the list."""
+    try:
+        poll(lambda: not node.api.get("connections"), 1, str)
+    except LabError:
+        return True
+    return False
 
 
 def _has_other_users() -> bool:
@@ -120,12 +139,5 @@ def _load() -> State:
 
 
 def _node(state: State) -> Node:
-    address = Address(LOOPBACK, state.port, "rabbitlab", state.password)
-    settings, flags = {}, []
-    if ip := state.served_at:
-        settings["listeners.tcp.room"] = f"{ip}:{state.port}"
-        # rabbitmq.conf has room for one management listener, so the second takes the older key.
-        port = state.port + MANAGEMENT_PORT_OFFSET
-        flags = ["-rabbitmq_management", "listener", f'[{{port,{port}}},{{ip,"{ip}"}}]']
-    folder = _state_file().parent
-    return Node("rabbitlab", folder, address, state.cookie, settings, flags, tethered=False)
+    address = Address(state.served_at or LOOPBACK, state.port, "rabbitlab", state.password)
+    return Node("rabbitlab", _state_file().parent, address, state.cookie, tethered=False)

@@ -93,6 +93,8 @@ def explain(address: Address, error: BaseException) -> LabError:
             f"Too many connections: {user!r} has reached the broker's limit. "
             "Run lab.reset(), or shut down the kernels of lessons that you have finished."
         )
+    if "not found" in reply and address.vhost.startswith("rabbitlab-"):
+        return LabError("This lesson's vhost has been deleted. Run the lesson's first cell again.")
     if "NOT_ALLOWED" in reply and "not found" in reply:
         return LabError(
             f"Wrong vhost: the broker at {where} has none named {address.vhost!r}. "

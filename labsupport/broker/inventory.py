@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,24 +70,27 @@ class Inventory:
         return [each for each in found if not each.get("name", "").startswith(TURN_MARKER)]
 
     def take_all(self, queue: str) -> list[Message]:
-        self._report(queue)
+        report = self._report(queue)
         messages: list[Message] = []
 
         def keep(channel: Any, method: Any, properties: Any, body: bytes) -> None:
             messages.append(Message(method, properties, body))
             channel.basic_ack(method.delivery_tag)
 
-        with handshake.brief_channel(self.address) as channel:
+        with self._channel_to(report) as (channel, declared):
+            if not channel:
+                raise LabError(f"The queue {queue!r} is exclusive to a connection outside the lab.")
 
-            def waiting() -> int:
-                return int(channel.queue_declare(queue, passive=True).method.message_count)
+            def is_empty() -> bool:
+                return not channel.queue_declare(queue, passive=True).method.message_count
 
-            if waiting() > 200:
+            # An auto-delete queue would go with this consumer.
+            if declared.message_count > 200 and not (report["auto_delete"] or report["exclusive"]):
                 with handshake.connect(self.address) as connection:
                     bulk = connection.channel()
                     bulk.basic_qos(prefetch_count=500)
                     bulk.basic_consume(queue, keep)
-                    poll(lambda: not waiting(), 120, lambda: f"{queue!r} keeps filling up.")
+                    poll(is_empty, 120, lambda: f"{queue!r} keeps filling up.")
             # Unlike a count, a get waits its turn behind the messages still on their way in.
             while (message := Message(*channel.basic_get(queue, auto_ack=True))).method:
                 messages.append(message)
@@ -113,22 +116,26 @@ class Inventory:
     def _counts(self, report: Report) -> Counts:
         """The API knows Unacked. A passive declare knows the consumers, and a quorum's Ready."""
         ready, unacked = report.get("messages_ready", 0), report.get("messages_unacknowledged", 0)
-        if live := self._declare_passively(report):
-            ready = live.message_count if report["type"] == "quorum" else ready
-            return Counts(ready, unacked, live.consumer_count)
+        with self._channel_to(report) as (_, live):
+            if live:
+                ready = live.message_count if report["type"] == "quorum" else ready
+                return Counts(ready, unacked, live.consumer_count)
         statistics = self.broker.api.get("queues", self.address.vhost, report["name"], fresh=False)
         return Counts(ready, unacked, (statistics or {}).get("consumers", 0))
 
-    def _declare_passively(self, report: Report) -> Any:
-        name = report["name"]
-        with background.ignoring(f"queue '{name}'", (404, 405)):
+    @contextlib.contextmanager
+    def _channel_to(self, report: Report) -> Iterator[tuple[Any, Any]]:
+        """A channel that may use the queue, and its passive declare. Both None if there is none."""
+        name, found = report["name"], (None, None)
+        with contextlib.ExitStack() as stack:
+            channels: Iterable[Any] = (each.channel() for each in self.connections if each.is_open)
             if not report["exclusive"]:
-                with handshake.brief_channel(self.address) as probe, contextlib.suppress(AMQPError):
-                    return probe.queue_declare(name, passive=True).method
-            for connection in self.connections if report["exclusive"] else ():
-                with contextlib.suppress(AMQPError):
-                    channel = connection.channel()
-                    answer = channel.queue_declare(name, passive=True).method
-                    channel.close()
-                    return answer
-        return None
+                channels = [stack.enter_context(handshake.brief_channel(self.address))]
+            with background.ignoring(f"queue '{name}'", (404, 405)):
+                for channel in channels:
+                    with contextlib.suppress(AMQPError):
+                        found = channel, channel.queue_declare(name, passive=True).method
+                        if report["exclusive"]:
+                            stack.callback(channel.abort)
+                        break
+            yield found

@@ -41,11 +41,11 @@ TETHER = """spawn(fun() ->
 end)"""
 
 
-def ports_are_free(port: int) -> bool:
+def ports_are_free(port: int, ip: str = LOOPBACK) -> bool:
     """Whether a node could take this AMQP port, and the two that go with it."""
     for offset in (0, MANAGEMENT_PORT_OFFSET, DISTRIBUTION_PORT_OFFSET):
         try:
-            socket.create_server((LOOPBACK, port + offset)).close()
+            socket.create_server((ip, port + offset)).close()
         except OSError:
             return False
     return True
@@ -111,7 +111,7 @@ class Node:
         write_private(self.folder / "process", process_stamp(self._child.pid))
 
     def wait_until_ready(self) -> None:
-        address, api = self.address, self._api()
+        address, api = self.address, self.api
 
         def serves() -> bool:
             if not self.is_running:
@@ -145,12 +145,13 @@ class Node:
         self.alarm_was_raised = raised
         self._evaluate(f"vm_memory_monitor:set_vm_memory_high_watermark({0 if raised else 0.6}).")
         poll(
-            lambda: bool(self._api().alarms()) == raised,
+            lambda: bool(self.api.alarms()) == raised,
             20,
             lambda: f"The memory alarm on {self.name} did not change.",
         )
 
-    def _api(self) -> Management:
+    @property
+    def api(self) -> Management:
         address = self.address
         return Management(address.usual_management_url, address.user, address.password)
 
@@ -167,7 +168,7 @@ class Node:
         (etc / "conf.d").mkdir(exist_ok=True)
         settings = {
             "listeners.tcp.lab": self.address.endpoint,
-            "management.tcp.ip": LOOPBACK,
+            "management.tcp.ip": self.address.host,
             "management.tcp.port": self.address.port + MANAGEMENT_PORT_OFFSET,
             # Unlike the default, it tells two nodes on one machine apart and survives a rename.
             "cluster_name": f"rabbitlab-{hashlib.sha256(self.cookie.encode()).hexdigest()[:8]}",

@@ -80,8 +80,15 @@ class SeatVhost:
         self._marker = ("exchanges", self.address.vhost, TURN_MARKER + lesson_key)
 
     def ensure(self) -> None:
-        if not self._has_turn():
-            self.reset()
+        if self._has_turn():
+            return
+        exchanges = self._api.get("exchanges", self.address.vhost)
+        if any(exchange["name"].startswith(TURN_MARKER) for exchange in exchanges):
+            raise LabError(
+                "Another lesson has your seat now. To take it back, which empties that lesson's "
+                "queues, run this lesson's first cell again."
+            )
+        self.reset()
 
     def reset(self) -> None:
         vhost = self.address.vhost
@@ -131,8 +138,9 @@ class SeatVhost:
 
 
 def sandbox_for(broker: Broker, lesson: str) -> OwnVhost | SeatVhost:
-    # pytest's marker keeps a test run out of the vhost of a lesson that is open in the same folder.
-    owner = (installation_id(), Path.cwd(), lesson, "PYTEST_VERSION" in os.environ)
+    # Neither a fresh copy of the notebook nor a test run in its folder may reset an open lesson.
+    notebook = (os.environ.get("JPY_SESSION_NAME"), "PYTEST_VERSION" in os.environ)
+    owner = (installation_id(), Path.cwd(), lesson, notebook)
     key = f"{lesson}-{hashlib.sha256(repr(owner).encode()).hexdigest()[:8]}"
     if is_administrator(broker):
         return OwnVhost(broker, f"rabbitlab-{key}")

@@ -12,8 +12,9 @@ from filelock import FileLock
 
 from labsupport.broker import embedded, sandbox
 from labsupport.broker.address import parse_url
-from labsupport.broker.discovery import Broker
+from labsupport.broker.discovery import Broker, find_broker
 from labsupport.broker.home import home, installation_id, write_private
+from labsupport.broker.node import LOOPBACK
 from labsupport.broker.sandbox import SEAT_TAG
 from labsupport.errors import LabError
 
@@ -135,18 +136,17 @@ class Classroom:
                 "RABBITLAB_URL and stop the compose broker, whose login is public."
             )
         try:
-            usable = not ipaddress.IPv4Address(ip).is_unspecified and embedded.is_local(ip)
+            usable = not ipaddress.IPv4Address(ip).is_unspecified
         except ValueError:
             usable = False
         if not usable:
             raise LabError(f"--serve needs this machine's IPv4 address in the room, not {ip!r}.")
-        embedded.serve_at("" if ip == self._broker.address.host else ip)
+        embedded.serve_at("" if ip == LOOPBACK else ip)
+        self._broker = find_broker()
+        self._api = self._broker.api
 
     def _seat(self, name: str, password: str) -> Seat:
         address = replace(self._broker.address, user=name, password=password, vhost=name, query="")
-        if self._broker.kind == "embedded" and embedded.served_at():
-            address = replace(address, host=embedded.served_at())
-            return Seat(name, address.url, address.usual_management_url)
         return Seat(name, address.url, self._api.url)
 
     def _records(self) -> dict[str, Any]:

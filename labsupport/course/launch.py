@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from labsupport.broker.discovery import borrowed_broker
 from labsupport.course.lessons import lay_out, lessons, workspace
@@ -17,8 +18,7 @@ def serve(*, browser: bool, port: int | None) -> int:
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{lessons()[0].name}",
         "--log-level=ERROR",
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        f"--LabApp.app_settings_dir={Path(__file__).parent / 'jupyter_settings'}",
         # The search for language servers takes seconds, and the lessons use none.
         "--LanguageServerManager.autodetect=False",
         "-y",

@@ -2,7 +2,8 @@
 
 import json
 import os
-from itertools import count
+import re
+from itertools import count, takewhile
 from pathlib import Path
 
 from labsupport.errors import LabError
@@ -11,6 +12,8 @@ _ROOT = Path(__file__).resolve().parents[2]
 CHECKOUT = _ROOT if (_ROOT / "lab").is_file() and (_ROOT / "notebooks").is_dir() else None
 NOTEBOOKS = _ROOT / ("notebooks" if CHECKOUT else "labsupport_lessons")
 SOLUTIONS = NOTEBOOKS / "solutions"
+PREDICT = "**Predict.**"
+FOLD = "<details><summary>Run the cell above, then open this.</summary>\n\n{}\n\n</details>"
 
 
 def lessons() -> list[Path]:
@@ -44,13 +47,18 @@ def fresh_copy(lesson: Path, folder: Path) -> Path:
 
 
 def _copy_if_absent(lesson: Path, target: Path) -> bool:
-    """Without outputs, which would give away every prediction."""
+    """With no outputs and with its explanations folded, or it would give away every prediction."""
     if os.path.lexists(target):
         return False
     notebook = json.loads(lesson.read_bytes())
+    awaits_answer = False
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
             cell.update(outputs=[], execution_count=None)
+        else:
+            source = "".join(cell["source"])
+            cell["source"] = _with_answer_folded(source) if awaits_answer else source
+            awaits_answer = PREDICT in source
     text = json.dumps(notebook, indent=1, ensure_ascii=False)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -64,3 +72,11 @@ def _copy_if_absent(lesson: Path, target: Path) -> bool:
             "Run the lab from a folder that you can write to."
         ) from None
     return True
+
+
+def _with_answer_folded(source: str) -> str:
+    """The answer runs up to the next heading, or to the next paragraph that asks something."""
+    paragraphs = re.split(r"\n\n+", source)
+    answer = list(takewhile(lambda text: text[:1] != "#" and PREDICT not in text, paragraphs))
+    folded = [FOLD.format("\n\n".join(answer))] if answer else []
+    return "\n\n".join(folded + paragraphs[len(answer) :])

@@ -1,5 +1,6 @@
 """Bookkeeping: which message does each of the broker's answers settle?"""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,6 +17,7 @@ class Outgoing:
     body: bytes
     properties: pika.BasicProperties
     """Shared between messages that differ only in their ID, which is filled in at sending."""
+    batch: "Batch"
     resends: int = 0
     returned: str = ""
     maybe_stored: bool = False
@@ -35,7 +37,7 @@ class Failure:
     properties: pika.BasicProperties = field(repr=False)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Report:
     """Each message counts under exactly one of the four outcomes."""
 
@@ -45,6 +47,27 @@ class Report:
     unknown: int = 0
     resends: int = 0
     failures: list[Failure] = field(default_factory=list, repr=False)
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """The messages taken between two calls of `flush`."""
+
+    unsettled: int = 0
+    confirmed: int = 0
+    resends: int = 0
+    failures: list[Failure] = field(default_factory=list)
+    threads: set[int] = field(default_factory=set)
+
+
+def report_on(batches: list[Batch]) -> Report:
+    failures = [failure for batch in batches for failure in batch.failures]
+    count = Counter(failure.outcome for failure in failures)
+    confirmed = sum(batch.confirmed for batch in batches)
+    resends = sum(batch.resends for batch in batches)
+    return Report(
+        confirmed, count["returned"], count["nacked"], count["unknown"], resends, failures
+    )
 
 
 class Unconfirmed:

@@ -1,5 +1,6 @@
 """A consumer of JSON messages that retries with backoff, and parks what it cannot handle."""
 
+import inspect
 import json
 import logging
 import queue
@@ -13,7 +14,7 @@ from pika.exceptions import AMQPError, ChannelClosedByBroker
 
 from .publisher import ConfirmedPublisher
 from .reconnecting import backoff, rotation
-from .retries import ATTEMPT, PARKED_BECAUSE, RetryQueues, send_copy
+from .retries import ATTEMPT, NO_ID, PARKED_BECAUSE, RetryQueues, send_copy
 
 LOGGER = logging.getLogger(__name__)
 LOGGER.addHandler(logging.NullHandler())
@@ -34,14 +35,14 @@ class Delivery:
 def read(method: Any, properties: Any, body: bytes, required: Sequence[str]) -> Delivery:
     """Raises PermanentError, with the reason, for a message that no handler could use."""
     if not (properties.message_id and isinstance(properties.message_id, str)):
-        raise PermanentError("no message ID")
+        raise PermanentError(NO_ID)
     attempt = (properties.headers or {}).get(ATTEMPT, 1)
     if isinstance(attempt, bool) or not isinstance(attempt, int) or attempt < 1:
-        raise PermanentError(f"garbled attempt header: {attempt!r}")
+        raise PermanentError(f"garbled attempt header: {attempt!r:.100}")
     if not body.strip():
         raise PermanentError("empty body")
     try:
-        data = json.loads(body.decode("utf-8-sig"))
+        data = json.loads(body.decode("utf-8-sig"), parse_constant=int)  # int refuses NaN.
     except UnicodeDecodeError:
         raise PermanentError("body is not UTF-8") from None
     except (ValueError, RecursionError):
@@ -72,6 +73,9 @@ class RetryingConsumer:
     ) -> None:
         if not 1 <= prefetch <= 65_535:
             raise ValueError(f"prefetch must be from 1 to 65535, not {prefetch}.")
+        if inspect.iscoroutinefunction(handler):
+            raise TypeError("The handler must do its work before it returns, so not `async def`.")
+        required = [required] if isinstance(required, str) else required
         self._urls, self._queues, self._handler = urls, queues, handler
         self._required, self._prefetch = required, prefetch
         self._nodes, self._node_count = rotation(urls)
@@ -106,10 +110,16 @@ class RetryingConsumer:
             except BaseException as error:
                 self._error = error
 
+        self._stopping.clear()
+        self._has_consumed, self._failures, self._error = False, 0, None
         self._thread = threading.Thread(target=run, name="retrying-consumer", daemon=True)
         self._thread.start()
-        while self._thread.is_alive() and not self._has_consumed:
-            self._thread.join(0.005)
+        try:
+            while self._thread.is_alive() and not self._has_consumed:
+                self._thread.join(0.005)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
         if self._error:
             raise self._error
         return self
@@ -125,7 +135,10 @@ class RetryingConsumer:
         inbox: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
         with ConfirmedPublisher(self._urls) as publisher, self._connect() as connection:
             channel = connection.channel()
-            channel.basic_qos(prefetch_count=self._prefetch)
+            # One at a time while redeliveries last. If one of them kills this process, it must not
+            # drag a whole prefetch of sound messages to the delivery limit with it.
+            channel.basic_qos(prefetch_count=1)
+            held_back = self._prefetch - 1
             channel.add_on_cancel_callback(lambda _frame: inbox.put(None))
             self._subscribe(channel, lambda *delivery: inbox.put(delivery))
             self._has_consumed = True
@@ -137,6 +150,11 @@ class RetryingConsumer:
                 if delivery is None:
                     raise ChannelClosedByBroker(404, "the broker cancelled this consumer")
                 _, method, properties, body = delivery
+                if held_back and not method.redelivered:
+                    # A consumer's prefetch is fixed, so the rest goes to a second one.
+                    channel.basic_qos(prefetch_count=held_back)
+                    self._subscribe(channel, lambda *delivery: inbox.put(delivery))
+                    held_back = 0
                 if replacement := self._attempt(method, properties, body):
                     target, notes = replacement
                     send_copy(publisher, target, properties, body, notes)
@@ -159,7 +177,8 @@ class RetryingConsumer:
         """None on success. Otherwise the queue that gets a copy, and the headers to add."""
         try:
             delivery = read(method, properties, body, self._required)
-            self._handler(delivery)
+            if inspect.isawaitable(self._handler(delivery)):
+                raise PermanentError("the handler returned an awaitable, and so did no work")
         except PermanentError as error:
             reason = str(error)
         except Exception as error:

@@ -13,11 +13,12 @@ from typing import Any, Self
 import pika
 from pika.adapters.select_connection import IOLoop
 
-from .confirms import Failure, Outcome, Outgoing, Report
+from .confirms import Batch, Failure, Outcome, Outgoing, Report, report_on
 from .sender import Sender
 
 LOGGER = logging.getLogger(__name__)
 PERSISTENT = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+FOR_EVER = 1e6  # Seconds. Timers overflow on infinity.
 MAX_NAME_BYTES = 255
 MAX_PROPERTIES_BYTES = 130_560  # RabbitMQ's usual frame, less room for its header and an ID.
 
@@ -38,7 +39,9 @@ class UnconfirmedError(Exception):
 
 
 class ConfirmedPublisher:
-    """Each message ends as confirmed, returned, nacked or unknown. Safe to share among threads.
+    """Each message ends as confirmed, returned, nacked or unknown.
+
+    Any thread may publish. A report covers them all, so let one thread flush, or use `on_outcome`.
 
     urls: one broker, or the nodes of a cluster, which are tried in turn.
     window, window_bytes: `publish` waits while this much has no outcome yet.
@@ -66,21 +69,27 @@ class ConfirmedPublisher:
         if not (resends >= 0 and backoff >= 0):
             raise ValueError("resends and backoff cannot be negative.")
         self._window, self._window_bytes = window, window_bytes
-        self._timeout, self._on_outcome = timeout, on_outcome
+        self._timeout, self._on_outcome = min(timeout, FOR_EVER), on_outcome
         self._lock = threading.Lock()
         self._progress = threading.Condition(self._lock)
         self._unsettled = self._unsettled_bytes = 0
-        self._report = Report()
+        self._batches = [Batch()]
+        self._flushing = threading.Lock()
+        self._missed_failures: set[int] = set()
         self._closed = False
         self._ids = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count(1))
         self._route: tuple[str, str] | None = None
         self._template: tuple[dict[str, Any], pika.BasicProperties] = ({}, PERSISTENT)
         self._ioloop: Any = IOLoop()
-        self._sender = Sender(urls, self._ioloop, timeout, resends, backoff, self._settle)
+        self._sender = Sender(urls, self._ioloop, self._timeout, resends, backoff, self._settle)
         self._thread = threading.Thread(target=self._run, name="confirmed-publisher", daemon=True)
         self._ioloop.add_callback_threadsafe(self._sender.line.connect)
         self._thread.start()
-        self._await_first_channel()
+        try:
+            self._await_first_channel()
+        except BaseException:
+            self.close()
+            raise
 
     def publish(
         self,
@@ -106,7 +115,11 @@ class ConfirmedPublisher:
             if self._closed:
                 raise RuntimeError("This publisher is closed. Make a new one.")
             message_id = message_id or next(self._ids)
-            self._sender.queue.append(Outgoing(message_id, exchange, routing_key, body, template))
+            batch = self._batches[-1]
+            message = Outgoing(message_id, exchange, routing_key, body, template, batch)
+            self._sender.queue.append(message)
+            batch.threads.add(threading.get_ident())
+            batch.unsettled += 1
             self._unsettled += 1
             self._unsettled_bytes += len(body)
             if not self._sender.awake:
@@ -114,39 +127,34 @@ class ConfirmedPublisher:
         return message_id
 
     def flush(self, timeout: float | None = None) -> Report:
-        """Wait for every outcome, and report on the messages since the last flush.
+        """Wait for the messages taken so far, and report on those since the last flush.
 
         What has no answer after `timeout` seconds is unknown.
         """
-        timeout = self._timeout if timeout is None else timeout
-        with self._lock:
-            if not self._progress.wait_for(lambda: not self._unsettled, timeout):
-                given_up = False
-
-                def give_up() -> None:
-                    nonlocal given_up
-                    self._sender.give_up(f"after {timeout:g} s, {self._sender.why_waiting()}")
-                    with self._lock:
-                        given_up = True
-                        self._progress.notify_all()
-
-                self._ioloop.add_callback_threadsafe(give_up)
-                self._progress.wait_for(lambda: given_up or not self._unsettled)
-            report, self._report = self._report, Report()
-        return report
+        self._refuse_io_thread()
+        with self._flushing:
+            if threading.get_ident() in self._missed_failures:
+                self._missed_failures.remove(threading.get_ident())
+                raise RuntimeError(
+                    "Another thread's flush was told of failures that may be this thread's. "
+                    "Give each thread that flushes a publisher of its own."
+                )
+            return self._collect(timeout)
 
     def close(self, timeout: float | None = None) -> None:
         """Flush and disconnect. Raises UnconfirmedError rather than drop a failure in silence."""
+        self._refuse_io_thread()
         with self._lock:
             self._closed = True
             self._progress.notify_all()
-        try:
-            report = self.flush(timeout)
-        finally:
-            if self._thread.is_alive():
-                self._ioloop.add_callback_threadsafe(self._sender.line.close)
-                self._thread.join()
-                self._ioloop.close()
+        with self._flushing:
+            try:
+                report = self._collect(timeout)
+            finally:
+                if self._thread.is_alive():
+                    self._ioloop.add_callback_threadsafe(self._sender.line.close)
+                    self._thread.join()
+                    self._ioloop.close()
         if report.failures:
             raise UnconfirmedError(report)
 
@@ -164,6 +172,33 @@ class ConfirmedPublisher:
                 raise
             error.add_note(str(unconfirmed))
 
+    def _refuse_io_thread(self) -> None:
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("on_outcome cannot flush or close: it would wait for itself.")
+
+    def _collect(self, timeout: float | None) -> Report:
+        timeout = self._timeout if timeout is None else min(timeout, FOR_EVER)
+
+        def settled() -> bool:
+            return not any(batch.unsettled for batch in batches)
+
+        def give_up() -> None:
+            if not settled():
+                self._sender.give_up(f"after {timeout:g} s, {self._sender.why_waiting()}")
+
+        with self._lock:
+            # They stay on the list until they are reported, in case this wait is interrupted.
+            batches = self._batches.copy()
+            self._batches.append(Batch())
+            if not self._progress.wait_for(settled, timeout):
+                self._ioloop.add_callback_threadsafe(give_up)
+                self._progress.wait_for(settled)
+            del self._batches[:-1]
+        for batch in batches:
+            if batch.failures:
+                self._missed_failures |= batch.threads - {threading.get_ident()}
+        return report_on(batches)
+
     def _run(self) -> None:
         try:
             self._ioloop.start()
@@ -180,7 +215,6 @@ class ConfirmedPublisher:
         while not sender.channel:
             if sender.losses >= sender.line.node_count or time.monotonic() > deadline:
                 reason = sender.last_loss or "no answer"
-                self.close()
                 raise ConnectionError(
                     f"Could not connect: {reason}. Check that the broker is running, and the "
                     "URL's host, port, login and vhost."
@@ -214,6 +248,8 @@ class ConfirmedPublisher:
         def has_room() -> bool:
             return self._unsettled < self._window and self._unsettled_bytes < self._window_bytes
 
+        if threading.current_thread() is self._thread:
+            return  # Only this thread can make room.
         if not self._progress.wait_for(lambda: has_room() or self._closed, self._timeout):
             raise TimeoutError(
                 f"This message was not sent. The window has been full for {self._timeout:g} s: "
@@ -221,25 +257,26 @@ class ConfirmedPublisher:
             )
 
     def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
-        failures = []
-        if outcome != "confirmed":
-            failures = [_failure(message, outcome, reason) for message in messages]
-        if self._on_outcome:
-            for message, ending in zip(messages, failures or itertools.repeat(None), strict=False):
+        size = 0
+        for message in messages:
+            batch, ending = message.batch, outcome
+            if outcome == "confirmed":
+                batch.confirmed += 1
+            else:
+                batch.failures.append(_failure(message, outcome, reason))
+                ending = batch.failures[-1].outcome
+            batch.resends += message.resends
+            size += len(message.body)
+            if self._on_outcome:
                 try:
-                    self._on_outcome(ending.outcome if ending else outcome, message.id)
+                    self._on_outcome(ending, message.id)
                 except Exception:
                     LOGGER.exception("on_outcome raised")
         with self._lock:
-            report = self._report
-            report.confirmed += len(messages) - len(failures)
-            report.failures += failures
-            for failure in failures:
-                setattr(report, failure.outcome, getattr(report, failure.outcome) + 1)
             for message in messages:
-                report.resends += message.resends
-                self._unsettled_bytes -= len(message.body)
+                message.batch.unsettled -= 1
             self._unsettled -= len(messages)
+            self._unsettled_bytes -= size
             self._progress.notify_all()
 
 

@@ -15,9 +15,19 @@ def backoff(failures: int, first: float = 0.05, longest: float = 2.0) -> float:
     return min(first * 2.0 ** min(failures, 30), longest) * random.uniform(0.75, 1)
 
 
+def parameters_of(url: str) -> pika.URLParameters:
+    try:
+        return pika.URLParameters(url)
+    except ValueError:  # Its message may quote the password.
+        raise ValueError(
+            "The URL should look like amqp://USER:PASSWORD@HOST:5672/VHOST, with any / ? # or % "
+            "in the password escaped."
+        ) from None
+
+
 def rotation(urls: str | Sequence[str]) -> tuple[Iterator[pika.URLParameters], int]:
     """The nodes to try, round and round, and how many there are."""
-    nodes = [pika.URLParameters(url) for url in ([urls] if isinstance(urls, str) else urls)]
+    nodes = [parameters_of(url) for url in ([urls] if isinstance(urls, str) else urls)]
     if not nodes:
         raise ValueError("Give at least one broker URL.")
     return itertools.cycle(nodes), len(nodes)

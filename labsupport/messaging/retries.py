@@ -7,9 +7,11 @@ from typing import Any
 import pika
 
 from .publisher import ConfirmedPublisher
+from .reconnecting import parameters_of
 
 ATTEMPT = "attempt"
 PARKED_BECAUSE = "parked-because"
+NO_ID = "no message ID"
 # The broker's notes on the original's history, and headers that would route the copy elsewhere.
 NOT_COPIED = ("x-death", "x-first-death-", "x-last-death-", "x-delivery-count", "x-acquired-count")
 ROUTING_HEADERS = ("CC", "BCC")
@@ -83,7 +85,12 @@ def send_copy(
     changes = {"headers": headers, "delivery_mode": 2, "expiration": None, "user_id": None}
     if not isinstance(properties.message_id, str):
         changes["message_id"] = None
-    publisher.publish("", queue, body, pika.BasicProperties(**vars(properties) | changes))
+    copy = pika.BasicProperties(**vars(properties) | changes)
+    try:
+        publisher.publish("", queue, body, copy)
+    except ValueError:  # The sender's headers leave no room for the notes, or cannot be encoded.
+        copy.headers = {key: headers[key] for key in notes if key in headers}
+        publisher.publish("", queue, body, copy)
     for failure in publisher.flush().failures:
         if failure.outcome == "returned":
             raise LookupError(f"There is no queue {queue!r}. Call RetryQueues.declare first.")
@@ -95,16 +102,18 @@ def replay(
 ) -> int:
     """Move what is parked now back to the work queue, with fresh attempts. Returns how many.
 
-    `repair` gives the body to send, or None to leave that message parked.
+    `repair` gives the body to send, or None to leave that message parked. One that came with no ID
+    always stays: under the ID that its copy was given, a duplicate would pass for a new message.
     """
     moved = 0
-    with pika.Connection(pika.URLParameters(url)) as connection, ConfirmedPublisher(url) as sender:
+    with pika.Connection(parameters_of(url)) as connection, ConfirmedPublisher(url) as sender:
         channel: Any = connection.channel()
         for _ in range(channel.queue_declare(queues.parked, passive=True).method.message_count):
             method, properties, body = channel.basic_get(queues.parked)
             if method is None:
                 break
-            if (repaired := repair(body)) is not None:
+            had_id = (properties.headers or {}).get(PARKED_BECAUSE) != NO_ID
+            if had_id and (repaired := repair(body)) is not None:
                 notes = dict.fromkeys((ATTEMPT, PARKED_BECAUSE))
                 send_copy(sender, queues.name, properties, repaired, notes)
                 channel.basic_ack(method.delivery_tag)

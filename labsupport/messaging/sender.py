@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pika import spec
-from pika.exceptions import ChannelClosedByBroker
 
 from .confirms import Outcome, Outgoing, Unconfirmed
 from .reconnecting import ReconnectingChannel, backoff
@@ -14,6 +13,7 @@ from .reconnecting import ReconnectingChannel, backoff
 # Encoding stops this often to let the socket write, so that the broker works in parallel.
 SLICE_MESSAGES = 250
 SLICE_BYTES = 256 * 1024
+NOT_A_MESSAGES_FAULT = (0, spec.REPLY_SUCCESS, spec.CONNECTION_FORCED)
 
 
 class Sender:
@@ -119,8 +119,8 @@ class Sender:
         messages = self._without_returned(self._unconfirmed.abandon())
         for message in messages:
             message.maybe_stored = True
-            # One of them may have closed the channel, and must not take the rest down again.
-            message.send_alone |= isinstance(reason, ChannelClosedByBroker)
+            # One of them may have caused this, and must not take the rest down again.
+            message.send_alone |= getattr(reason, "reply_code", 0) not in NOT_A_MESSAGES_FAULT
         self._fail(messages, "unknown", self.last_loss)
 
     def _without_returned(self, messages: list[Outgoing]) -> list[Outgoing]:

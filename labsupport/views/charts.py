@@ -80,11 +80,11 @@ def bars(
                 y = groups.index(group) - 0.4 + thickness * (place + 0.5)
                 axes.barh(y, runs.median(), thickness * 0.9, color=colour)
                 axes.plot([runs.min(), runs.max()], [y, y], color=style.INK, linewidth=1)
-                text = f"{_number(runs.median())}  {name}"
+                text = _number(runs.median()) + (name and f"  ({name})")
                 style.label(axes, runs.max() + most * 0.015, y, text, ha="left", size=8.5)
         axes.set_yticks(range(len(groups)), map(str, groups))
         axes.set(title=title, xlabel=UNITS.get(value, value), ylim=(len(groups) - 0.45, -0.55))
-        axes.set_xlim(0, most * 1.2 or 1)
+        axes.set_xlim(0, most * 1.3 or 1)
         axes.xaxis.set_major_formatter(lambda number, _: _number(number))
         return style.render(axes, _caption(value, by, groups, parts))
 

@@ -58,9 +58,13 @@ class Picture:
     def __repr__(self) -> str:
         return self.text
 
+    @property
+    def width(self) -> int:
+        """On the screen: half of the PNG's own, so that it stays sharp."""
+        return int(struct.unpack_from(">L", self.png, 16)[0]) // 2
+
     def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
-        (width,) = struct.unpack_from(">L", self.png, 16)
-        return self.png, {"width": width // 2, "alt": self.text}
+        return self.png, {"width": self.width, "alt": self.text}
 
 
 @contextlib.contextmanager

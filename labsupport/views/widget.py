@@ -1,6 +1,7 @@
 """Text boxes that redraw a picture."""
 
 import base64
+import html
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -34,20 +35,20 @@ def playground(draw: Callable[..., Picture], **texts: str) -> Playground:
         )
         for name, text in texts.items()
     }
-    image, complaint = ipywidgets.Image(format="png"), ipywidgets.Label()
-
-    def show(picture: Picture) -> None:
-        image.value, image.width = picture.png, picture._repr_png_()[1]["width"]
-        image.tooltip, image.layout.display, complaint.value = picture.text, None, ""
+    first = draw(**texts)
+    result = ipywidgets.HTML(_as_html(first))
 
     def redraw(_change: object) -> None:
         try:
-            show(draw(**{name: box.value for name, box in boxes.items()}))
+            result.value = _as_html(draw(**{name: box.value for name, box in boxes.items()}))
         except Exception as error:  # ipywidgets would only log it.
-            image.layout.display, complaint.value = "none", f"{type(error).__name__}: {error}"
+            result.value = html.escape(f"{type(error).__name__}: {error}")
 
-    first = draw(**texts)
-    show(first)
     for box in boxes.values():
         box.observe(redraw, "value")
-    return Playground(ipywidgets.VBox([*boxes.values(), complaint, image]), first)
+    return Playground(ipywidgets.VBox([*boxes.values(), result]), first)
+
+
+def _as_html(picture: Picture) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(picture.png).decode()}"
+    return f'<img src="{source}" width="{picture.width}" alt="{html.escape(picture.text)}">'

@@ -31,3 +31,13 @@ def declare_offers(lab: Lab, answer: Answer) -> str:
     declare(lab, "expired")
     eventually(lab, "Offers that reached 'expired':", lambda: lab.counts("expired").ready, 1)
     return "The dead letter waited until it had somewhere to go."
+
+
+def declare_sales(lab: Lab, answer: Answer) -> str:
+    run_on_channel(lab, answer)
+    report = send(lab, "", orders(5), "till", delivery_mode=1)
+    expect("Of 5 sales, routed and confirmed:", report.confirmed, 5)
+    lab.nodes[0].stop()
+    lab.nodes[0].start()
+    expect("After the restart:", lab.drain("sales"), orders(5))
+    return "The queue kept what the till never asked it to."
