@@ -17,8 +17,8 @@ MAX_RUN_BYTES = 256 * MIB
 def main(
     size: Annotated[list[int] | None, typer.Option(min=1, max=16 * MIB)] = None,
     client: Annotated[list[str] | None, typer.Option(help="Part of a client's name.")] = None,
-    seconds: Annotated[float, typer.Option(min=0.05)] = 0.8,
-    repeats: Annotated[int, typer.Option(min=1)] = 5,
+    seconds: Annotated[float, typer.Option(min=0.05)] = 0.6,
+    repeats: Annotated[int, typer.Option(min=1)] = 9,
 ) -> None:
     names = [name for name in CLIENTS if not client or any(part in name for part in client)]
     factors = {"size": size or [100, 4096, MIB], "queue": QUEUE_TYPES, "client": names}

@@ -28,7 +28,9 @@ def test_the_clock_runs_until_the_broker_has_answered(lab):
 def test_repeats_are_interleaved_after_a_warm_up():
     calls = []
     results = repeat(lambda x: calls.append(x) or {"call": len(calls)}, x=["a", "b"], repeats=2)
-    assert calls == list("ababab") and list(results["call"]) == [3, 4, 5, 6]
+    assert [sorted(calls[start : start + 2]) for start in (0, 2, 4)] == [["a", "b"]] * 3
+    assert list(results["x"]) == list("abab") == [calls[call - 1] for call in results["call"]]
+    assert sorted(results["call"]) == [3, 4, 5, 6]
 
 
 def test_a_run_that_lost_messages_is_void(lab):

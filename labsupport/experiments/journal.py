@@ -1,8 +1,11 @@
 """Events, appended to one file by the notebook and its workers. They survive SIGKILL."""
 
+import contextlib
+import gc
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +38,7 @@ class Journal:
         _current = self
 
     def append(self, kind: str, id: Any, who: str | None, details: dict[str, Any]) -> None:
-        line = json.dumps([kind, id, who or self._who, time.time(), details], default=_as_text)
+        line = _encode([kind, id, who or self._who, time.time(), details])
         os.write(self._file.fileno(), f"{line}\n".encode())
 
     def events(self) -> list[Event]:
@@ -45,10 +48,11 @@ class Journal:
             new = file.read()
         new = new[: new.rfind(b"\n") + 1]
         self._read_up_to += len(new)
-        for row in json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")):
-            if type(row[1]) is list:  # JSON has no tuples, and a ledger cannot count lists.
-                row[1] = tuple(row[1])
-            self._events.append(Event._make(row))
+        with _no_garbage_collection():
+            for row in json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")):
+                if type(row[1]) is list:  # JSON has no tuples, and a ledger cannot count lists.
+                    row[1] = tuple(row[1])
+                self._events.append(Event._make(row))
         return self._events
 
     def close(self) -> None:
@@ -65,5 +69,20 @@ def record(kind: str, id: Any = None, *, who: str | None = None, **details: Any)
     _current.append(kind, id, who, details)
 
 
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """With millions of new events and no garbage, the collector takes most of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+_encode = json.JSONEncoder(default=_as_text).encode

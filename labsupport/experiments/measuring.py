@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import platform
+import random
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -48,21 +49,27 @@ def interleave(
     repeats: int,
     warm_up: Callable[..., object],
 ) -> pd.DataFrame:
-    """Round after round over all the settings, so that a busy moment is shared among them."""
+    """Round after round over all the settings, so that a busy moment is shared among them.
+
+    Each round has another order, or one setting would always run while the broker tidies up after
+    the same neighbour.
+    """
     import pandas as pd
     from tqdm.auto import tqdm
 
     if repeats < 1:
         raise LabError(f"repeats must be 1 or more, not {repeats}.")
-    rows = []
-    turns = list(itertools.product(range(repeats + 1), settings))
+    rows = {}
+    chance, places = random.Random(0), range(len(settings))
+    turns = [(n, place) for n in range(repeats + 1) for place in chance.sample(places, len(places))]
     quiet = bool(os.environ.get("TQDM_DISABLE"))
-    for number, setting in tqdm(turns, "measuring", leave=False, unit="run", disable=quiet):
+    for number, place in tqdm(turns, "measuring", leave=False, unit="run", disable=quiet):
+        setting = settings[place]
         if number:
-            rows.append({**setting, "repeat": number, **run(**setting)})
+            rows[number, place] = {**setting, "repeat": number, **run(**setting)}
         else:
             warm_up(**setting)
-    return pd.DataFrame(rows)
+    return pd.DataFrame([rows[turn] for turn in sorted(rows)])
 
 
 def summary(results: pd.DataFrame, *by: str) -> pd.DataFrame:
