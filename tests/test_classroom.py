@@ -1,4 +1,5 @@
 import json
+import time
 
 import httpx
 import pytest
@@ -9,6 +10,7 @@ from labsupport.broker import handshake, sandbox
 from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import find_broker
 from labsupport.course.classroom import Classroom
+from labsupport.waiting import poll
 from support import api_of, declare, rabbitlab, succeeded
 
 
@@ -35,7 +37,9 @@ def test_create_again_keeps_seats_and_their_work(room):
         with ConfirmedPublisher(first[1]["url"]) as publisher:
             publisher.publish("", "work", "x")
         again = json.loads(succeeded(rabbitlab(*command, 3)))
-        assert room.status()[1] == {"seat": "seat-02", "connections": 1, "queues": {"work": 1}}
+        status = room.status()[1]
+        assert (status["seat"], status["queues"]) == ("seat-02", {"work": 1})
+        assert status["connections"] >= 1
     assert again[:2] == first and len({parse_url(s["url"]).password for s in again}) == 3
     assert set(first[0]) == {"seat", "url", "management_url"}
     assert first[0]["url"] in succeeded(rabbitlab("classroom", "create", "--seats", 1))
@@ -145,6 +149,22 @@ def test_lessons_take_turns_in_a_seat(seats):
                 first.counts("work")
             first.close()
             assert second.counts("newer work").total == 0
+
+
+@pytest.mark.slow
+def test_a_closed_connection_that_the_broker_still_lists_does_not_block_a_seat(seats, elsewhere):
+    api = api_of(seats[0])
+    with handshake.brief_channel(seats[0]):
+        elsewhere._evaluate("persistent_term:put(ghosts, ets:tab2list(tracked_connection)).")
+        time.sleep(1)
+    poll(lambda: not api.get("connections") and not api.get("connections", fresh=False), 30, str)
+    elsewhere._evaluate("ets:insert(tracked_connection, persistent_term:get(ghosts)).")
+    try:
+        poll(lambda: api.get("connections"), 5, lambda: "The ghost was not planted.")
+        with labsupport.open_lab("haunted") as lab:
+            assert lab.topology().text == "The vhost is empty."
+    finally:
+        elsewhere._evaluate("ets:delete_all_objects(tracked_connection).")
 
 
 def test_a_seat_cannot_manage_the_classroom(seats):

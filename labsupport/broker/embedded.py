@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
+from labsupport.broker.connections import anyone_connected
 from labsupport.broker.home import (
     home,
     living_process,
@@ -19,7 +20,6 @@ from labsupport.broker.home import (
 )
 from labsupport.broker.node import LOOPBACK, Node, free_port, ports_are_free
 from labsupport.errors import LabError
-from labsupport.waiting import poll
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def stop(*, only_if_unused: bool = False) -> bool:
     """Returns whether the broker is now stopped."""
     with _lock():
         if node := running_node():
-            if only_if_unused and (_load().served_at or _has_other_users() or _has_clients(node)):
+            if only_if_unused and (
+                _load().served_at or _has_other_users() or anyone_connected(node.api)
+            ):
                 return False
             node.stop()
         return True
@@ -99,15 +101,6 @@ def _is_local(ip: str) -> bool:
     except OSError:
         return False
     return True
-
-
-def _has_clients(node: Node) -> bool:
-    """Connections of a kernel that has just ended take a moment to leave the list."""
-    try:
-        poll(lambda: not node.api.get("connections"), 1, str)
-    except LabError:
-        return True
-    return False
 
 
 def _has_other_users() -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from labsupport.broker.address import Address
+from labsupport.broker.connections import anyone_connected, close_connections
 from labsupport.broker.discovery import Broker
 from labsupport.broker.handshake import brief_channel
 from labsupport.broker.home import installation_id
@@ -91,16 +92,10 @@ class SeatVhost:
         self.reset()
 
     def reset(self) -> None:
-        vhost = self.address.vhost
-        if not self._has_turn():
-            # The lab's own login check may take a moment to leave the list.
-            poll(
-                lambda: not connections_in(self._api, vhost),
-                2,
-                lambda: (
-                    "Another lesson has connections in your seat, and a seat runs one at a time. "
-                    "Run lab.close() in that notebook or shut down its kernel, then try again."
-                ),
+        if not self._has_turn() and anyone_connected(self._api, self.address.vhost):
+            raise LabError(
+                "Another lesson has connections in your seat, and a seat runs one at a time. "
+                "Run lab.close() in that notebook or shut down its kernel, then try again."
             )
         empty_vhost(self._api, self.address)
         self._api.put(*self._marker, body={"type": "fanout", "durable": True, "internal": True})
@@ -166,23 +161,16 @@ def create_vhost(api: Management, name: str, tags: str) -> None:
     api.put("vhosts", name, body={"tags": tags, "default_queue_type": "classic"})
 
 
-def connections_in(api: Management, vhost: str) -> list[str]:
-    # The API's own list for one vhost comes from statistics, which lag.
-    return [each["name"] for each in api.get("connections") if each["vhost"] == vhost]
-
-
 def empty_vhost(api: Management, address: Address) -> None:
     """Remove all that a learner can create, and keep the vhost's permissions and limits."""
     vhost = address.vhost
-
-    def is_deserted() -> bool:
-        connections = connections_in(api, vhost)
-        for connection in connections:
-            api.delete("connections", connection)
+    close_connections(api, vhost)
+    poll(
         # An exclusive queue cannot be deleted, but goes with its connection.
-        return not connections and not any(q["exclusive"] for q in api.get("queues", vhost))
-
-    poll(is_deserted, 10, lambda: f"A program keeps connecting to {vhost!r}. Stop it first.")
+        lambda: not any(queue["exclusive"] for queue in api.get("queues", vhost)),
+        10,
+        lambda: f"A program keeps connecting to {vhost!r}. Stop it first.",
+    )
     # Over AMQP, which unlike the API can address any name.
     with brief_channel(address) as channel:
         for queue in api.get("queues", vhost):
