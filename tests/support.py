@@ -73,6 +73,7 @@ def nbval(notebook, folder, **changes):
         notebook = nbformat.read(notebook, as_version=4)
     nbformat.write(notebook, folder / "lesson.ipynb")
     pytest_command = (sys.executable, "-m", "pytest", "-qx", "--nbval", "lesson.ipynb")
+    changes["PYTEST_ADDOPTS"] = "-p ipc_kernels --nbval-kernel-startup-timeout=300"
     return run(*pytest_command, cwd=folder, PYTEST_XDIST_WORKER=None, **changes)
 
 

@@ -7,7 +7,7 @@ ghost cannot be deleted. Only the statistics tell it from a live one, and they l
 import contextlib
 import time
 
-from labsupport.broker.management import Management
+from labsupport.broker.management import Management, RefusedError
 from labsupport.waiting import poll
 
 CLOSING_SECONDS = 1
@@ -33,7 +33,8 @@ def anyone_connected(api: Management, vhost: str | None = None) -> bool:
 
 def close_connections(api: Management, vhost: str) -> None:
     for name in _listed(api, vhost):
-        api.delete("connections", name)
+        with contextlib.suppress(RefusedError):  # The answer is 500 if it was already closing.
+            api.delete("connections", name)
     _all_leave(api, vhost)
 
 

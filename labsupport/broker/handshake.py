@@ -14,6 +14,8 @@ from labsupport.broker.address import Address
 from labsupport.errors import LabError
 
 PATIENCE = 3.0
+PATIENCE_WHEN_BUSY = 30.0  # Once the port is known to speak AMQP, waiting is worth it.
+BUSY = "Busy"
 AMQP_GREETING = b"AMQP\x00\x00\x09\x01"
 TLS_ALERT = b"\x15"
 
@@ -47,10 +49,13 @@ def attempt(address: Address, timeout: float = PATIENCE) -> dict[str, Any] | Bas
 
 def log_in(address: Address) -> dict[str, Any]:
     """The server's properties, or an error with the cause and the fix."""
-    result = attempt(address)
-    if isinstance(result, BaseException):
-        raise explain(address, result)
-    return result
+    for patience in (PATIENCE, PATIENCE_WHEN_BUSY):
+        result = attempt(address, patience)
+        if not isinstance(result, BaseException):
+            return result
+        if not str(error := explain(address, result)).startswith(BUSY):
+            break
+    raise error
 
 
 def connect(
@@ -61,7 +66,7 @@ def connect(
     if name:
         parameters.client_properties = {"connection_name": name}
     try:
-        return pika.Connection(parameters, on_close_callback=on_close, timeout=6)
+        return pika.Connection(parameters, on_close_callback=on_close, timeout=15)
     except Exception as error:  # pika's ways of failing to connect share no base class.
         raise explain(address, error) from None
 
@@ -143,7 +148,7 @@ def _listen_to_port(address: Address) -> str:
             "Start RABBITLAB_URL with amqps://, or use the plain port (usually 5672)."
         )
     if answer.startswith(b"\x01"):
-        return f"The broker at {where} answers but did not finish the login. Try again shortly."
+        return f"{BUSY}: the broker at {where} answers but did not finish the login. Try again."
     stranger = "a web server, perhaps the management UI" if answer == b"HTTP" else "not AMQP"
     return (
         f"Wrong port: what listens at {where} is {stranger}. "

@@ -11,6 +11,7 @@ from labsupport.errors import LabError
 
 NBVAL_DEFAULT_TIMEOUT = 2000
 CELL_TIMEOUT = 300
+OUTPUT_TIMEOUT = 60  # nbval's own 5 s is too little on a busy machine.
 
 
 def _is_lesson(item: pytest.Item) -> bool:
@@ -19,7 +20,10 @@ def _is_lesson(item: pytest.Item) -> bool:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    lessons: set[Any] = {item.parent for item in items if _is_lesson(item)}
+    cells: list[Any] = list(filter(_is_lesson, items))
+    for cell in cells:
+        cell.output_timeout = OUTPUT_TIMEOUT
+    lessons = {cell.parent for cell in cells}
     for lesson in lessons:
         # HTML holds what differs between brokers. Every output has a text form, which is compared.
         lesson.skip_compare += ("text/html",)
