@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from labsupport.messaging import PermanentError as PermanentError
     from labsupport.messaging import RetryingConsumer as RetryingConsumer
     from labsupport.messaging import RetryQueues as RetryQueues
+    from labsupport.messaging import UnconfirmedError as UnconfirmedError
     from labsupport.messaging import replay as replay
 
 # Each name loads on first use, so that a worker process starts with little more than pika.
@@ -37,6 +38,7 @@ _NAMES = {
         "PermanentError",
         "RetryingConsumer",
         "RetryQueues",
+        "UnconfirmedError",
         "replay",
     ),
 }

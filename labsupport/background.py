@@ -12,6 +12,7 @@ from typing import Any
 from pika import exceptions
 
 from labsupport.errors import LabError
+from labsupport.messaging.retries import OLD_PARKING_LOT
 from labsupport.waiting import poll
 
 LIKELY_FIXES = {
@@ -82,7 +83,8 @@ class _Collector(logging.Handler):
             return
         arguments: Any = record.args
         if str(record.msg).startswith("Received remote Channel.Close"):
-            report(ClosedError("channel", *arguments[:2]))
+            if not OLD_PARKING_LOT.search(arguments[1]):  # RetryQueues.declare deals with that.
+                report(ClosedError("channel", *arguments[:2]))
         elif str(record.msg).startswith("Unhandled exception in") and record.exc_info:
             error = record.exc_info[1]
             fault = CallbackError(f"A {arguments[0]} raised {error!r}. pika only logs that.")
@@ -97,10 +99,14 @@ class _Collector(logging.Handler):
 
 
 _collector = _Collector(logging.WARNING)
+# A lesson cuts links and parks messages on purpose, so of messaging's log it shows only the errors.
+_errors_only = logging.StreamHandler()
+_errors_only.setLevel(logging.ERROR)
 
 
 def listen() -> None:
     logging.getLogger("pika").addHandler(_collector)
+    logging.getLogger("labsupport.messaging").addHandler(_errors_only)
 
 
 def report(fault: LabError) -> None:

@@ -87,6 +87,14 @@ def bench(
     print(run_bench(count, settings, thorough=thorough, as_json=as_json))
 
 
+@app.command()
+def example(name: str) -> None:
+    """Run a service from examples/ on the lab's broker: checkout, or worker."""
+    from labsupport.course.examples import find_example, run_example
+
+    run_example(find_example(name), _started_broker())
+
+
 @broker_app.command("start")
 def start_broker(as_json: Json = False) -> None:
     """Start the embedded broker, unless another one is in use."""

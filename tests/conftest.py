@@ -5,6 +5,7 @@ from hypothesis import settings
 
 import labsupport
 from labsupport.broker.discovery import borrowed_broker
+from shop import QUEUES
 from support import stock_node
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +22,12 @@ def broker():
 def lab(broker, request):
     with labsupport.open_lab(re.sub(r"\W", "-", request.node.name)[:60]) as lab:
         yield lab
+
+
+@pytest.fixture
+def shop(lab):
+    QUEUES.declare_on(lab.url)
+    return lab
 
 
 @pytest.fixture(scope="module")

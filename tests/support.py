@@ -1,6 +1,7 @@
 """Plumbing that several test modules share."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import subprocess
@@ -101,3 +102,38 @@ def declare(lab, queue, **arguments):
     arguments = {f"x-{name.replace('_', '-')}": value for name, value in arguments.items()}
     with lab.connect() as connection:
         connection.channel().queue_declare(queue, durable=True, arguments=arguments)
+
+
+def outcomes(report):
+    return report.confirmed, report.returned, report.nacked, report.unknown
+
+
+def stored_ids(lab, queue):
+    return [message.properties.message_id for message in lab.take(queue)]
+
+
+def logged(caplog, level="WARNING"):
+    """What messaging/ logged at this level, tracebacks included."""
+    records = (each for each in caplog.records if each.name == "labsupport.messaging")
+    return [caplog.handler.format(each) for each in records if each.levelname == level]
+
+
+def interrupted(call, nth):
+    """Raise KeyboardInterrupt at the nth place where Python would look for a signal.
+
+    False if the call ended before that.
+    """
+    places = itertools.count(1)
+
+    def profile(_frame, event, _argument):
+        if event in ("call", "c_return") and next(places) == nth:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False

@@ -1,9 +1,11 @@
+import pika
 from hypothesis import given
 from hypothesis import strategies as st
 
 from labsupport.experiments.journal import Event
 from labsupport.experiments.ledger import Ledger
-from labsupport.messaging.confirms import Outgoing, Unconfirmed
+from labsupport.messaging.confirms import Unconfirmed
+from labsupport.messaging.outgoing import Outgoing
 
 STEPS = st.tuples(
     st.sampled_from(["publish", "publish", "publish", "ack", "nack", "return"]),
@@ -14,14 +16,14 @@ STEPS = st.tuples(
 
 @given(st.lists(STEPS, max_size=120))
 def test_any_mix_of_answers_settles_each_message_once_and_rightly(steps):
-    book = Unconfirmed()
+    book = Unconfirmed(window=1000, window_bytes=1000)
     published, open_numbers, returned = 0, [], set()
     expected, observed = {}, []
     for kind, pick, multiple in steps:
         if kind == "publish":
             published += 1
             open_numbers.append(published)
-            book.add(Outgoing(f"id-{published}", "", "", b"", None, None))
+            assert book.add(Outgoing(f"id-{published}", "", "", b"", pika.BasicProperties()))
         elif open_numbers:
             number = open_numbers[pick % len(open_numbers)]
             if kind == "return":
@@ -34,8 +36,8 @@ def test_any_mix_of_answers_settles_each_message_once_and_rightly(steps):
             observed += [(m.id, (kind, bool(m.returned))) for m in book.settle(number, multiple)]
             assert book.settle(number, multiple) == []
     assert observed == list(expected.items())
-    assert [message.id for message in book.abandon()] == [f"id-{n}" for n in open_numbers]
-    assert not book.by_id
+    unanswered, _ = book.split_at_close("")
+    assert [each.id for each in unanswered] == list(book.by_id) == [f"id-{n}" for n in open_numbers]
 
 
 def ledger_of(*pairs):

@@ -1,36 +1,16 @@
+import asyncio
 import datetime
+import functools
+import json
 import threading
 
 import pika
 import pytest
 
 import labsupport
-from labsupport import ConfirmedPublisher, RetryingConsumer, RetryQueues, record, replay
-from support import ROOT, declare
-
-QUEUES = RetryQueues("orders", delays=(0.05, 0.2), delivery_limit=2)
-
-
-@pytest.fixture
-def shop(lab):
-    with lab.connect() as connection:
-        QUEUES.declare(connection.channel())
-    return lab
-
-
-def send(lab, *ids, body="{}"):
-    with ConfirmedPublisher(lab.url) as publisher:
-        for id in ids:
-            publisher.publish("", "orders", body, pika.BasicProperties(message_id=id))
-
-
-def succeed(delivery):
-    record("processed", delivery.id, attempt=delivery.attempt)
-
-
-def fail(delivery):
-    record("failed", delivery.id, attempt=delivery.attempt)
-    raise TimeoutError("bank")
+from labsupport import PermanentError, RetryingConsumer, RetryQueues, record, replay
+from shop import QUEUES, fail, send, succeed
+from support import declare, logged
 
 
 def test_bad_input_is_parked_whole_with_its_reason(shop):
@@ -82,39 +62,21 @@ def test_the_original_is_kept_if_its_copy_never_arrives(shop):
     send(shop, "a", body="garbled")
     link = shop.link()
     link.cut_at("Basic.Publish")
-    with RetryingConsumer(link.url, RetryQueues("orders"), succeed):
+    with RetryingConsumer(link.url, QUEUES, succeed):
         shop.wait_for(QUEUES.parked, ready=1)
     names = [f"{f.sender} {f.name}" for f in link.frames("Basic.Publish", "Basic.Ack")]
     assert names == [*["client Basic.Publish"] * 2, "broker Basic.Ack", "client Basic.Ack"]
 
 
-def test_replay_keeps_what_it_could_not_move(shop):
-    send(shop, "a", "b", body="garbled")
-    with RetryingConsumer(shop.url, QUEUES, succeed):
-        shop.wait_for(QUEUES.parked, ready=2)
-    link = shop.link()
-    link.cut_at("Basic.Publish", nth=2)
-    with pytest.raises(ConnectionError, match="unknown"):
-        replay(link.url, QUEUES)
-    shop.wait_for(QUEUES.parked, ready=1)
-    assert shop.drain("orders") == ["garbled"]
-
-
-def test_a_missing_waiting_queue_is_an_error_and_loses_nothing(lab):
-    declare(lab, "orders")
-    send(lab, "a")
-    with pytest.raises(LookupError, match="declare"):
-        RetryingConsumer(lab.url, QUEUES, fail).run()
-    assert lab.counts("orders").total == 1
-
-
-def test_it_reconnects(shop):
+def test_it_reconnects_and_says_so(shop, caplog):
     send(shop, *"abcdef")
     link = shop.link()
     link.cut_at("Basic.Deliver", nth=3)
-    with RetryingConsumer(link.url, QUEUES, succeed, prefetch=1):
+    with RetryingConsumer(link.url, QUEUES, succeed, prefetch=1) as consumer:
         shop.wait_until(lambda: shop.ledger()["processed"] == 6)
-    assert link.cuts == 1
+        assert consumer.connected and consumer.counters["reconnects"] == 1
+    assert not consumer.connected
+    assert any("The consumer has no connection" in line for line in logged(caplog))
 
 
 def test_shutdown_finishes_the_message_in_hand_and_returns_the_rest(shop):
@@ -128,7 +90,7 @@ def test_shutdown_finishes_the_message_in_hand_and_returns_the_rest(shop):
     consumer.run()
     shop.wait_for("orders", ready=4, consumers=0)
     assert [event.id for event in shop.events()] == ["a"]
-    assert not [thread for thread in threading.enumerate() if "publisher" in thread.name]
+    assert not [thread for thread in threading.enumerate() if "consumer" in thread.name]
 
 
 def test_a_message_that_kills_its_consumer_is_parked_alone(shop):
@@ -160,23 +122,247 @@ def test_it_holds_its_prefetch_and_no_more(shop):
             release.set()
 
 
-def test_a_message_that_came_with_no_id_is_not_replayed(shop):
+def test_every_attempt_and_a_replay_see_the_message_as_first_published(shop):
+    headers = {"tenant": "eu", "tags": ["a"], "CC": ["audit"], "x-first-death-queue": "upstream"}
     with shop.connect() as connection:
-        connection.channel().basic_publish("", "orders", "{}")
-    with RetryingConsumer(shop.url, QUEUES, succeed):
+        channel = connection.channel()
+        channel.queue_bind("orders", "amq.topic", "order.*")
+        properties = pika.BasicProperties(message_id="a", headers=headers, correlation_id="c")
+        declare(shop, "audit")
+        channel.basic_publish("amq.topic", "order.refunded", '{"n": 1}', properties)
+    seen = []
+
+    def meddle(got):
+        route = got.exchange, got.routing_key, got.properties.correlation_id
+        seen.append((*route, got.body, json.loads(json.dumps(got.headers))))
+        got.headers["tags"].append("changed")
+        got.headers.pop("tenant")
+        raise TimeoutError
+
+    for attempts in (3, 6):
+        with RetryingConsumer(shop.url, QUEUES, meddle):
+            shop.wait_until(lambda attempts=attempts: len(seen) == attempts)
+        assert attempts == 6 or replay(shop.url, QUEUES) == 1
+    assert seen == [("amq.topic", "order.refunded", "c", b'{"n": 1}', headers)] * 6
+    parked = shop.take(QUEUES.parked)[0].properties.headers
+    assert parked["original-exchange"] == "amq.topic"
+    assert parked["original-routing-key"] == "order.refunded"
+    assert shop.drain("audit") == []
+
+
+def test_the_user_can_supply_the_decoding_and_the_id(shop):
+    with shop.connect() as connection:
+        channel = connection.channel()
+        for body in b"order=7", b"\xff", b"other=1", b"order=", b"order=8":
+            channel.basic_publish("", "orders", body)
+
+    def decode(body):
+        return dict([body.decode().split("=")])
+
+    def handle(delivery):
+        fail(delivery) if (delivery.id, delivery.attempt) == ("7", 1) else succeed(delivery)
+
+    with RetryingConsumer(shop.url, QUEUES, handle, decode=decode, id_of=lambda d: d.data["order"]):
+        shop.wait_for_events("processed", 2)
+    assert [event.id for event in shop.events("processed")] == ["8", "7"]
+    parked = [message.properties for message in shop.take(QUEUES.parked)]
+    assert [each.headers["parked-because"].split("(")[0] for each in parked] == [
+        "body cannot be decoded: UnicodeDecodeError",
+        "no message ID from id_of: KeyError",
+        "no message ID from id_of: TypeError",
+    ]
+    assert [each.message_id for each in parked] == [None] * 3
+
+
+def test_handlers_run_at_once_and_a_slow_one_holds_up_no_ack(shop):
+    send(shop, "slow", *"abcdefg")
+    together, release = threading.Barrier(4, timeout=10), threading.Event()
+
+    def handle(delivery):
+        if delivery.id in ("slow", *"abc"):
+            together.wait()
+        if delivery.id == "slow":
+            release.wait(30)
+        succeed(delivery)
+
+    with RetryingConsumer(shop.url, QUEUES, handle, concurrency=4) as consumer:
+        try:
+            shop.wait_for("orders", ready=0, unacked=1)
+            assert consumer.counters["handled"] == 7
+            consumer.stop()
+        finally:
+            release.set()
+    assert shop.ledger()["processed"] == 8 and shop.counts("orders").total == 0
+
+
+def test_one_at_a_time_no_ack_waits_for_the_next_handler_and_none_runs_ahead(shop):
+    send(shop, *"abcde", "slow", *"fg")
+    release = threading.Event()
+    with RetryingConsumer(shop.url, QUEUES, lambda got: got.id == "slow" and release.wait(30)):
+        try:
+            shop.wait_for("orders", ready=0, unacked=3)
+        finally:
+            release.set()
+        shop.wait_for("orders", ready=0, unacked=0)
+
+
+@pytest.mark.parametrize("redelivered", [False, True])
+def test_under_an_alarm_it_drains_the_good_and_makes_one_copy_of_the_bad(private_lab, redelivered):
+    lab = private_lab
+    lab.reset()
+    QUEUES.declare_on(lab.url)
+    send(lab, "bad", body="garbled")
+    send(lab, *map(str, range(100)))
+    if redelivered:
+        with lab.connect() as connection:
+            connection.channel().basic_get("orders")
+    lab.nodes[0].set_memory_alarm(True)
+    with RetryingConsumer(lab.url, QUEUES, succeed) as consumer:
+        lab.wait_for_events("processed", 100)
+        lab.wait_for("orders", ready=0, unacked=1)
+        assert consumer.counters["unconfirmed_copies"] == 1
+        lab.nodes[0].set_memory_alarm(False)
+        lab.wait_for("orders", ready=0, unacked=0)
+    assert lab.drain(QUEUES.parked) == ["garbled"] and consumer.counters["parked"] == 1
+
+
+def test_changed_delays_are_refused_at_the_start(shop):
+    send(shop, "a")
+    consumer = RetryingConsumer(shop.url, RetryQueues("orders", delays=[7]), fail)
+    for start in consumer.__enter__, consumer.run:
+        with pytest.raises(LookupError, match=r"'orders\.wait-7000ms'.*declare"):
+            start()
+    assert shop.events() == [] and shop.counts("orders").total == 1
+
+
+def test_a_queue_that_is_deleted_under_it_stops_it_loudly_and_loses_nothing(shop, caplog):
+    with pytest.raises(LookupError), RetryingConsumer(shop.url, QUEUES, fail) as consumer:
+        shop.connect().channel().queue_delete(QUEUES.waiting(0.05))
+        send(shop, "a")
+        shop.wait_until(lambda: not consumer.connected)
+        assert "wait-50ms" in logged(caplog, "ERROR")[0]
+    shop.wait_for("orders", ready=1)
+
+
+def test_it_waits_for_its_work_queue_to_be_declared_again(shop):
+    with RetryingConsumer(shop.url, QUEUES, succeed) as consumer:
+        shop.connect().channel().queue_delete("orders")
+        shop.wait_until(lambda: not consumer.connected)
+        QUEUES.declare_on(shop.url)
+        send(shop, "a")
+        shop.wait_for_events("processed")
+
+
+class UnspeakableError(Exception):
+    def __repr__(self):
+        raise ValueError
+
+
+@pytest.mark.parametrize(
+    "error",
+    [asyncio.CancelledError(), GeneratorExit(), UnspeakableError(), ValueError("x" * 200_000)],
+    ids=lambda error: type(error).__name__,
+)
+def test_whatever_a_handler_raises_is_retried_parked_and_logged(shop, caplog, error):
+    send(shop, "bad", "good")
+
+    def handle(delivery):
+        if delivery.id == "bad":
+            raise error
+
+    with RetryingConsumer(shop.url, QUEUES, handle) as consumer:
         shop.wait_for(QUEUES.parked, ready=1)
-    assert replay(shop.url, QUEUES) == 0
-    shop.wait_for(QUEUES.parked, ready=1)
+    assert consumer.counters == {
+        **{"handled": 1, "retried": 2, "parked": 1},
+        **{"unacked": 0, "unconfirmed_copies": 0, "reconnects": 0},
+    }
+    first, last = logged(caplog)
+    assert "'bad'" in first and "raise error" in first
+    assert "Parking 'bad'" in last and type(error).__name__ in last
 
 
-def test_a_handler_that_would_do_no_work_is_refused(shop):
-    async def handle(delivery):
-        pass
+def test_a_reason_that_is_not_valid_text_is_escaped(shop):
+    send(shop, "a")
 
+    def handle(_delivery):
+        raise PermanentError("no file \udc80")
+
+    with RetryingConsumer(shop.url, QUEUES, handle):
+        shop.wait_for(QUEUES.parked, ready=1)
+    assert shop.take(QUEUES.parked)[0].properties.headers["parked-because"] == r"no file \udc80"
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt])
+def test_a_handler_that_exits_stops_it_and_its_message_goes_back(shop, caplog, kind, concurrency):
+    send(shop, "a")
+
+    def leave(_delivery):
+        raise kind
+
+    with pytest.raises(kind):
+        RetryingConsumer(shop.url, QUEUES, leave, concurrency=concurrency).run()
+    assert kind.__name__ in logged(caplog)[0]
+    shop.wait_for("orders", ready=1, consumers=0)
+
+
+def generator(delivery):
+    yield
+
+
+async def coroutine(delivery):
+    pass
+
+
+async def async_generator(delivery):
+    yield
+
+
+class Generating:
+    def __call__(self, delivery):
+        yield
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(
+    "handler", [generator, coroutine, async_generator, Generating(), functools.partial(generator)]
+)
+def test_a_handler_that_would_do_no_work_is_refused_and_never_passes_for_done(shop, handler):
     with pytest.raises(TypeError, match="async def"):
-        RetryingConsumer(shop.url, QUEUES, handle)
+        RetryingConsumer(shop.url, QUEUES, handler)
+    send(shop, "a")
+    with RetryingConsumer(shop.url, QUEUES, lambda delivery: handler(delivery)):
+        shop.wait_for(QUEUES.parked, ready=1)
+    assert "did no work" in shop.take(QUEUES.parked)[0].properties.headers["parked-because"]
 
 
-def test_the_folder_can_be_copied_into_a_service():
-    for path in (ROOT / "labsupport/messaging").glob("*.py"):
-        assert "labsupport" not in path.read_text(encoding="utf-8")
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_through_cuts_and_failures_each_message_is_handled_or_parked(shop, concurrency):
+    ids, link = [str(number) for number in range(3000)], shop.link(record=False)
+    send(shop, *ids)
+
+    def handle(delivery):
+        if delivery.id.endswith("7"):
+            raise PermanentError("declined")
+        if delivery.id.endswith(("1", "2")) and delivery.attempt == 1:
+            raise TimeoutError
+        handled.add(delivery.id)
+
+    handled = set()
+    for frame, nth in ("Basic.Deliver", 500), ("Basic.Deliver", 1500), ("Basic.Publish", 600):
+        link.cut_at(frame, nth=nth)
+    link.cut_at("Basic.Ack", sender="client", nth=30)
+    link.cut_at("Basic.Ack", sender="broker", nth=30)
+    with RetryingConsumer(link.url, QUEUES, handle, concurrency=concurrency, prefetch=50):
+        shop.wait_until(lambda: len(handled) == 2700, 60)
+        shop.wait_for("orders", ready=0, unacked=0)
+    parked = {message.properties.message_id for message in shop.take(QUEUES.parked)}
+    assert link.cuts == 5 and parked == set(ids) - handled
+
+
+@pytest.mark.parametrize(
+    "options", [{"prefetch": 0}, {"concurrency": 0}, {"concurrency": 5, "prefetch": 4}]
+)
+def test_a_setting_that_cannot_work_is_refused(options):
+    with pytest.raises(ValueError, match="must be a whole number from"):
+        RetryingConsumer("amqp://127.0.0.1:1", QUEUES, succeed, **options)

@@ -1,4 +1,5 @@
 import random
+import re
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -7,13 +8,9 @@ from dataclasses import replace
 import pika
 import pytest
 
-from labsupport import ConfirmedPublisher
-from labsupport.messaging import UnconfirmedError
-from support import declare
-
-
-def outcomes(report):
-    return report.confirmed, report.returned, report.nacked, report.unknown
+from labsupport import ConfirmedPublisher, UnconfirmedError
+from labsupport.broker.address import parse_url
+from support import declare, outcomes
 
 
 def test_each_outcome_is_reported_for_the_right_message(lab):
@@ -58,20 +55,6 @@ def test_properties_are_copied_and_never_changed(lab):
     assert len({each.message_id for each in got}) == 4
     assert {each.delivery_mode for each in got} == {2}
     assert properties.message_id is None
-
-
-@pytest.mark.parametrize(("resends", "others_confirmed"), [(0, False), (2, True)])
-def test_a_closed_channel_is_unknown_and_publishing_goes_on(lab, resends, others_confirmed):
-    declare(lab, "q")
-    link = lab.link(rtt_ms=30)
-    with ConfirmedPublisher(link.url, resends=resends, backoff=0.01) as publisher:
-        for exchange in ("missing", "", ""):
-            publisher.publish(exchange, "q", exchange)
-        report = publisher.flush()
-        assert "404" in report.failures[0].reason
-        assert outcomes(report) == ((2, 0, 0, 1) if others_confirmed else (0, 0, 0, 3))
-        publisher.publish("", "q", "later")
-        assert publisher.flush().confirmed == 1
 
 
 @pytest.mark.parametrize("resends", [0, 20])
@@ -179,6 +162,9 @@ def test_threads_can_share_one(lab):
         ("", None, "x"),
         ("", "k" * 256, "x"),
         ("", "q", "x", pika.BasicProperties(expiration=5)),
+        ("", "q", "x", pika.BasicProperties(expiration="5s")),
+        ("", "q", "x", pika.BasicProperties(headers={"CC": "other"})),
+        ("", "q", "x", {"message_id": "a"}),
         ("", "q", "x", pika.BasicProperties(message_id=7)),
         ("", "q", "x", pika.BasicProperties(message_id=0)),
         ("", "q", "x", pika.BasicProperties(headers={"a": object()})),
@@ -224,14 +210,6 @@ def test_a_flush_does_not_wait_for_later_messages(lab):
     assert report.confirmed and not report.failures
 
 
-def test_a_failure_that_another_thread_flushed_does_not_pass_as_success(lab):
-    with ConfirmedPublisher(lab.url) as publisher, ThreadPoolExecutor() as pool:
-        publisher.publish("", "nowhere", "x")
-        assert pool.submit(publisher.flush).result().returned == 1
-        with pytest.raises(RuntimeError, match="Another thread's flush"):
-            publisher.flush()
-
-
 def test_on_outcome_can_publish_into_a_full_window(lab):
     declare(lab, "fallback")
 
@@ -245,15 +223,65 @@ def test_on_outcome_can_publish_into_a_full_window(lab):
     assert lab.drain("fallback") == ["diverted"]
 
 
-def test_a_message_that_closes_the_connection_takes_no_other_with_it(lab):
-    declare(lab, "q")
-    with ConfirmedPublisher(f"{lab.link(30).url}?frame_max=8192", resends=2) as publisher:
-        publisher.publish("", "q", "x", pika.BasicProperties(headers={"a": "x" * 20_000}))
-        for _ in range(3):
-            publisher.publish("", "q", "sound")
-        assert outcomes(publisher.flush()) == (3, 0, 0, 1)
-
-
 def test_a_window_of_zero_is_refused(lab):
     with pytest.raises(ValueError, match="window must be more than zero"):
         ConfirmedPublisher(lab.url, window=0)
+
+
+@pytest.mark.parametrize(
+    ("exchange", "size", "fields", "clue"),
+    [
+        ("missing", 1, {}, "no exchange 'missing'"),
+        ("", 1, {"user_id": "someone else"}, "user_id"),
+        ("", 17 * 2**20, {}, "larger than"),
+        ("", 1, {"headers": {"a": "x" * 20_000}}, "Closed|Lost"),
+    ],
+)
+def test_a_message_that_closes_the_channel_takes_no_other_with_it(
+    lab, exchange, size, fields, clue
+):
+    declare(lab, "q")
+    with ConfirmedPublisher(f"{lab.link(5, record=False).url}?frame_max=8192") as publisher:
+        for number in range(2000):
+            if number == 1000:
+                bad = publisher.publish(exchange, "q", b"x" * size, pika.BasicProperties(**fields))
+            publisher.publish("", "q", str(number))
+        report = publisher.flush()
+    assert outcomes(report) == (2000, 0, 0, 1)
+    assert report.failures[0].message_id == bad and re.search(clue, report.failures[0].reason)
+    assert lab.drain("q") == [str(number) for number in range(2000)]
+
+
+def test_what_follows_a_message_to_a_deleted_exchange_is_sent_again_and_stored_once(lab):
+    declare(lab, "q")
+    link, channel = lab.link(30), lab.connect().channel()
+    channel.exchange_declare("shop", "fanout")
+    channel.queue_bind("q", "shop")
+    with ConfirmedPublisher(link.url) as publisher:
+        publisher.publish_and_wait("shop", "", "proof")
+        channel.exchange_delete("shop")
+        publisher.publish("shop", "", "too late")
+        for number in range(500):
+            publisher.publish("", "q", str(number))
+        report = publisher.flush()
+    assert (*outcomes(report), report.resends) == (500, 0, 0, 1, 0)
+    assert len(link.frames("Basic.Publish")) > 502
+    assert lab.drain("q") == ["proof", *map(str, range(500))]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{}/", " {} \r\n", '"{}"', "\u201c{}/\u201d", "<{}>", "\ufeff{}?heartbeat=9"]
+)
+def test_a_url_reaches_the_vhost_that_the_lab_reads_in_it(lab, spelling):
+    declare(lab, "q")
+    url = spelling.format(lab.url.replace("amqp", "AMQP"))
+    assert parse_url(url).vhost == lab.address.vhost
+    with ConfirmedPublisher(url) as publisher:
+        publisher.publish_and_wait("", "q", "here")
+    assert lab.drain("q") == ["here"]
+
+
+@pytest.mark.parametrize("tail", ["//shop", "/shop/eu", "/shop#1", "/a,amqp://u:p@127.0.0.1/a"])
+def test_a_url_that_could_mean_another_vhost_is_refused(tail):
+    with pytest.raises(ValueError, match=r"ambiguous|several URLs"):
+        ConfirmedPublisher(f"amqp://u:p@127.0.0.1:1{tail}")

@@ -50,26 +50,35 @@ class OwnVhost:
 
     def reset(self) -> None:
         self.release()
-        create_vhost(self._api, self.address.vhost, LESSON_TAG)
+        self.keep()
+
+    def keep(self) -> None:
+        """Create it if it is missing, and leave what it holds."""
+        if not self._is_there():
+            create_vhost(self._api, self.address.vhost, LESSON_TAG)
         self._api.put("permissions", self.address.vhost, self.address.user, body=ALL_RIGHTS)
         self._exists = True
 
     def release(self) -> None:
-        name = self.address.vhost
         self._exists = False
-        if vhost := self._api.get("vhosts", name):
-            if LESSON_TAG not in vhost["tags"]:
-                raise LabError(
-                    f"The broker has a vhost named {name!r} that the lab did not create, so the "
-                    "lab leaves it alone. Run the lesson from another folder to get another name."
-                )
-            self._api.delete("vhosts", name)
+        if self._is_there():
+            self._api.delete("vhosts", self.address.vhost)
 
     def policies(self) -> dict[str, dict[str, Any]]:
         return {each["name"]: each for each in self._api.get("policies", self.address.vhost)}
 
     def set_policy(self, name: str, policy: dict[str, Any]) -> None:
         self._api.put("policies", self.address.vhost, name, body=policy)
+
+    def _is_there(self) -> bool:
+        name = self.address.vhost
+        vhost = self._api.get("vhosts", name)
+        if vhost and LESSON_TAG not in vhost["tags"]:
+            raise LabError(
+                f"The broker has a vhost named {name!r} that the lab did not create, so the "
+                "lab leaves it alone. Run the lesson from another folder to get another name."
+            )
+        return bool(vhost)
 
 
 class SeatVhost:
@@ -146,6 +155,18 @@ def sandbox_for(broker: Broker, lesson: str) -> OwnVhost | SeatVhost:
         "in one that it did not create. Use a login with the administrator tag or a classroom "
         "seat, or unset RABBITLAB_URL to use the lab's own broker."
     )
+
+
+def lasting_vhost(broker: Broker, purpose: str) -> Address:
+    """A vhost that this installation's programs share, and that keeps what it holds."""
+    if not is_administrator(broker):
+        raise LabError(
+            f"Too few rights: {broker.address.user!r} cannot create a vhost for the {purpose}. "
+            "Unset RABBITLAB_URL to use the lab's own broker."
+        )
+    vhost = OwnVhost(broker, f"rabbitlab-{purpose}-{installation_id()[:8]}")
+    vhost.keep()
+    return vhost.address
 
 
 def is_administrator(broker: Broker) -> bool:

@@ -145,8 +145,11 @@ class _Run:
             service, frame = CUTS[fault]
             link = self._links[service]
             cuts = link.cuts
-            # One confirm can cover many messages, so there may be no second.
-            link.cut_at(frame, nth=1 if fault == "cut at a confirm" else offset)
+            if frame == "Basic.Ack":
+                # One ack can cover many messages, so they cannot be counted up to the place.
+                self.accept(after + offset)
+                self.wait(lambda: self._highest_charged() >= after + offset - 1)
+            link.cut_at(frame, nth=1 if frame == "Basic.Ack" else offset)
             self.accept(up_to)
             # A consumer that sends no acks cannot be cut at one.
             self.wait(lambda: link.cuts > cuts or self._highest_charged() >= up_to - 2)

@@ -23,6 +23,7 @@ from labsupport.messaging import (
     RetryingConsumer,
     RetryQueues,
 )
+from labsupport.messaging.subscription import Subscription
 
 QUEUES = RetryQueues("orders", delays=(0.1, 0.4))
 ORDERS_A_SECOND = 1500
@@ -146,14 +147,18 @@ def charge_every_time(db: sqlite3.Connection, delivery: Delivery) -> None:
         charge(db, delivery)
 
 
+class AutoAckSubscription(Subscription):
+    def _consume(self, channel: Any, callback: Callable[[Any], None] | None = None) -> None:
+        channel.basic_consume(QUEUES.name, self._delivered, auto_ack=True, callback=callback)
+
+    def _acknowledge(self, channel: Any, tags: list[int]) -> None:
+        pass
+
+
 class AutoAckConsumer(RetryingConsumer):
     """The same consumer, less one safeguard."""
 
-    def _subscribe(self, channel: Any, on_delivery: Callable[..., None]) -> None:
-        channel.basic_consume(QUEUES.name, on_delivery, auto_ack=True)
-
-    def _acknowledge(self, channel: Any, method: Any) -> None:
-        pass
+    _subscription_type = AutoAckSubscription
 
 
 def payments(

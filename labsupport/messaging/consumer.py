@@ -1,66 +1,42 @@
-"""A consumer of JSON messages that retries with backoff, and parks what it cannot handle."""
+"""A consumer that retries with backoff, and parks what it cannot handle."""
 
 import inspect
-import json
-import logging
-import queue
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
-import pika
-from pika.exceptions import AMQPError, ChannelClosedByBroker
+from .attempts import Attempts
+from .delivery import Decode, Delivery, IdOf, Reader, json_object
+from .retries import RetryQueues
+from .subscription import Subscription
+from .urls import read_urls
 
-from .publisher import ConfirmedPublisher
-from .reconnecting import backoff, rotation
-from .retries import ATTEMPT, NO_ID, PARKED_BECAUSE, RetryQueues, send_copy
-
-LOGGER = logging.getLogger(__name__)
-LOGGER.addHandler(logging.NullHandler())
-
-
-class PermanentError(Exception):
-    """Raise this from a handler when trying again cannot help. The message is parked at once."""
-
-
-@dataclass(frozen=True)
-class Delivery:
-    id: str
-    data: dict[str, Any]
-    attempt: int
-    redelivered: bool
-
-
-def read(method: Any, properties: Any, body: bytes, required: Sequence[str]) -> Delivery:
-    """Raises PermanentError, with the reason, for a message that no handler could use."""
-    if not (properties.message_id and isinstance(properties.message_id, str)):
-        raise PermanentError(NO_ID)
-    attempt = (properties.headers or {}).get(ATTEMPT, 1)
-    if isinstance(attempt, bool) or not isinstance(attempt, int) or attempt < 1:
-        raise PermanentError(f"garbled attempt header: {attempt!r:.100}")
-    if not body.strip():
-        raise PermanentError("empty body")
-    try:
-        data = json.loads(body.decode("utf-8-sig"), parse_constant=int)  # int refuses NaN.
-    except UnicodeDecodeError:
-        raise PermanentError("body is not UTF-8") from None
-    except (ValueError, RecursionError):
-        raise PermanentError("body is not JSON") from None
-    if not isinstance(data, dict):
-        raise PermanentError("body is not a JSON object")
-    if missing := [name for name in required if name not in data]:
-        raise PermanentError(f"missing field: {', '.join(missing)}")
-    return Delivery(properties.message_id, data, int(attempt), method.redelivered)
+MAX_PREFETCH = 65_535
+MAX_CONCURRENCY = 1000
+DEFERS_ITS_WORK = (
+    inspect.iscoroutinefunction,
+    inspect.isgeneratorfunction,
+    inspect.isasyncgenfunction,
+)
 
 
 class RetryingConsumer:
     """Calls `handler` for each message, at least once, so make the handler idempotent.
 
     If it returns, the message is acked. If it raises, a copy waits out the next delay in `queues`,
-    or is parked after the last. The original is acked only once that copy is confirmed.
-    Call `run` on a thread of yours, or use `with` to run it on one of its own.
+    or is parked after the last. The original is acked only once that copy is confirmed, and the
+    other messages go on meanwhile. Call `run` on a thread of yours, or use `with` to run it on one
+    of its own. The connection has another thread, so a slow handler cannot stop its heartbeats.
+
+    required: fields that the decoded body must have.
+    prefetch: how many messages it holds unacked. By default 20, or twice `concurrency`.
+    concurrency: how many handlers run at once. The first runs on the thread of `run`.
+    decode: turns the body into `delivery.data`. If it raises, the message is parked.
+    id_of: gives the ID of a delivery, in place of its `message_id` property.
     """
+
+    _subscription_type = Subscription
 
     def __init__(
         self,
@@ -69,39 +45,80 @@ class RetryingConsumer:
         handler: Callable[[Delivery], object],
         *,
         required: Sequence[str] = (),
-        prefetch: int = 20,
+        prefetch: int | None = None,
+        concurrency: int = 1,
+        decode: Decode = json_object,
+        id_of: IdOf | None = None,
     ) -> None:
-        if not 1 <= prefetch <= 65_535:
-            raise ValueError(f"prefetch must be from 1 to 65535, not {prefetch}.")
-        if inspect.iscoroutinefunction(handler):
-            raise TypeError("The handler must do its work before it returns, so not `async def`.")
-        required = [required] if isinstance(required, str) else required
-        self._urls, self._queues, self._handler = urls, queues, handler
-        self._required, self._prefetch = required, prefetch
-        self._nodes, self._node_count = rotation(urls)
-        self._stopping = threading.Event()
-        self._has_consumed = False
-        self._failures = 0
+        _check_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        prefetch = max(20, 2 * concurrency) if prefetch is None else prefetch
+        _check_range("prefetch", prefetch, concurrency, MAX_PREFETCH)
+        if not isinstance(queues, RetryQueues):
+            raise TypeError(f"queues must be a RetryQueues, as in RetryQueues({queues!r}).")
+        for name, function in ("handler", handler), ("decode", decode), ("id_of", id_of or id):
+            _check_function(name, function)
+        reader = Reader(decode, id_of, [required] if isinstance(required, str) else list(required))
+        self._nodes, self._queues, self._prefetch = read_urls(urls), queues, prefetch
+        # Each thread counts for itself, so that none needs a lock.
+        self._attempts = [Attempts(queues, reader, handler) for _ in range(concurrency)]
+        self._subscription: Subscription | None = None
+        self._is_stopped = self._has_begun = False
         self._error: BaseException | None = None
 
+    @property
+    def connected(self) -> bool:
+        """Whether it is running, and subscribed to its queue."""
+        return bool(self._subscription and self._subscription.line.channel)
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """Totals of each way that an attempt can end, and what is held at this moment."""
+        totals = Counter({"handled": 0, "retried": 0, "parked": 0})
+        for attempts in self._attempts:
+            totals.update(attempts.counts)
+        live = self._subscription
+        return {
+            **totals,
+            "unacked": len(live.unacked) if live else 0,
+            "unconfirmed_copies": len(live.copier.pending()) if live else 0,
+            "reconnects": live.line.reconnects if live else 0,
+        }
+
     def run(self) -> None:
-        """Consume until `stop`. Reconnects for ever, but raises if it cannot even begin."""
-        while not self._stopping.is_set():
+        """Consume until `stop`. Reconnects for ever, but raises if it cannot even begin.
+
+        It also stops and raises if a copy's queue has been deleted, or a handler raises SystemExit
+        or KeyboardInterrupt. That message goes back to the broker.
+        """
+        if self._subscription and not self._subscription.io.has_ended:
+            raise RuntimeError("This consumer is running already. Use `concurrency` for more.")
+        subscription = self._subscription_type(self._nodes, self._queues, self._prefetch)
+        self._subscription, helpers = subscription, []
+        try:
+            if not self._is_stopped:
+                subscription.require_first()
+                self._has_begun = True
+                for attempts in self._attempts[1:]:
+                    job = (subscription, attempts)
+                    helper = threading.Thread(target=_work, args=job, name="handler", daemon=True)
+                    helper.start()
+                    helpers.append(helper)
+                _work(subscription, self._attempts[0])
+        finally:
+            subscription.halt()
             try:
-                self._consume()
-            except (AMQPError, OSError) as error:
-                self._failures += 1
-                if not self._has_consumed and self._failures >= self._node_count:
-                    raise ConnectionError(
-                        f"Could not consume from {self._queues.name!r}: {error!r}. Check the URL, "
-                        "that the broker is running, and that the queues are declared."
-                    ) from error
-                LOGGER.warning("Reconnecting after %r", error)
-            self._stopping.wait(backoff(self._failures // self._node_count))
+                for helper in helpers:
+                    helper.join()
+            finally:
+                subscription.close()
+        if subscription.error:
+            raise subscription.error
 
     def stop(self) -> None:
-        """Finish the message in hand. The broker requeues those that were prefetched."""
-        self._stopping.set()
+        """Finish the messages in hand, and give back the rest. Safe in a signal handler."""
+        self._is_stopped = True
+        if self._subscription:
+            self._subscription.halt()
 
     def __enter__(self) -> Self:
         def run() -> None:
@@ -110,17 +127,16 @@ class RetryingConsumer:
             except BaseException as error:
                 self._error = error
 
-        self._stopping.clear()
-        self._has_consumed, self._failures, self._error = False, 0, None
+        self._is_stopped, self._has_begun, self._error = False, False, None
         self._thread = threading.Thread(target=run, name="retrying-consumer", daemon=True)
         self._thread.start()
         try:
-            while self._thread.is_alive() and not self._has_consumed:
+            while self._thread.is_alive() and not self._has_begun:
                 self._thread.join(0.005)
         except KeyboardInterrupt:
             self.stop()
             raise
-        if self._error:
+        if self._error and not self._has_begun:
             raise self._error
         return self
 
@@ -130,65 +146,29 @@ class RetryingConsumer:
         if self._error:
             raise self._error
 
-    def _consume(self) -> None:
-        """One connection's life. The handler runs here, so a slow one cannot stop heartbeats."""
-        inbox: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
-        with ConfirmedPublisher(self._urls) as publisher, self._connect() as connection:
-            channel = connection.channel()
-            # One at a time while redeliveries last. If one of them kills this process, it must not
-            # drag a whole prefetch of sound messages to the delivery limit with it.
-            channel.basic_qos(prefetch_count=1)
-            held_back = self._prefetch - 1
-            channel.add_on_cancel_callback(lambda _frame: inbox.put(None))
-            self._subscribe(channel, lambda *delivery: inbox.put(delivery))
-            self._has_consumed = True
-            while channel.is_open and not self._stopping.is_set():
-                try:
-                    delivery = inbox.get(timeout=0.05)
-                except queue.Empty:
-                    continue
-                if delivery is None:
-                    raise ChannelClosedByBroker(404, "the broker cancelled this consumer")
-                _, method, properties, body = delivery
-                if held_back and not method.redelivered:
-                    # A consumer's prefetch is fixed, so the rest goes to a second one.
-                    channel.basic_qos(prefetch_count=held_back)
-                    self._subscribe(channel, lambda *delivery: inbox.put(delivery))
-                    held_back = 0
-                if replacement := self._attempt(method, properties, body):
-                    target, notes = replacement
-                    send_copy(publisher, target, properties, body, notes)
-                self._acknowledge(channel, method)
-                self._failures = 0
 
-    def _subscribe(self, channel: Any, on_delivery: Callable[..., None]) -> None:
-        channel.basic_consume(self._queues.name, on_delivery)
+def _work(subscription: Subscription, attempts: Attempts) -> None:
+    take, attempt, finish = subscription.inbox.get, attempts.make, subscription.finish
+    try:
+        while (message := take()) and not subscription.is_halted:
+            channel, method, properties, body = message
+            finish(channel, method.delivery_tag, attempt(method, properties, body))
+    except BaseException as error:
+        subscription.fail(error)
+    subscription.halt()  # Passes the call on to the next thread.
 
-    def _acknowledge(self, channel: Any, method: Any) -> None:
-        channel.basic_ack(method.delivery_tag)
 
-    def _connect(self) -> pika.Connection:
-        try:
-            return pika.Connection(next(self._nodes))
-        except Exception as error:  # pika's ways of failing to connect share no base class.
-            raise ConnectionError(repr(error)) from error
+def _check_range(name: str, value: object, lowest: int, highest: int) -> None:
+    if not (isinstance(value, int) and lowest <= value <= highest):
+        raise ValueError(
+            f"{name} must be a whole number from {lowest} to {highest}, not {value!r}."
+        )
 
-    def _attempt(self, method: Any, properties: Any, body: bytes) -> tuple[str, Any] | None:
-        """None on success. Otherwise the queue that gets a copy, and the headers to add."""
-        try:
-            delivery = read(method, properties, body, self._required)
-            if inspect.isawaitable(self._handler(delivery)):
-                raise PermanentError("the handler returned an awaitable, and so did no work")
-        except PermanentError as error:
-            reason = str(error)
-        except Exception as error:
-            LOGGER.warning("Attempt %d at %s: %r", delivery.attempt, delivery.id, error)
-            if delivery.attempt <= len(self._queues.delays):
-                delay = self._queues.delays[delivery.attempt - 1]
-                return self._queues.waiting(delay), {ATTEMPT: delivery.attempt + 1}
-            reason = f"gave up after {delivery.attempt} attempts: {error!r}"
-        else:
-            return None
-        # Headers must fit in one frame, and be valid UTF-8.
-        reason = reason[:500].encode(errors="backslashreplace").decode()
-        return self._queues.parked, {PARKED_BECAUSE: reason}
+
+def _check_function(name: str, function: Any) -> None:
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, not {function!r}.")
+    if any(test(function) or test(function.__call__) for test in DEFERS_ITS_WORK):
+        raise TypeError(
+            f"{name} must do its work before it returns, so it cannot be `async def` or `yield`."
+        )

@@ -1,95 +1,100 @@
 """A publisher that accounts for every message."""
 
-import copy
-import itertools
-import logging
-import secrets
+import asyncio
+import atexit
+import contextlib
+import math
+import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Any, Self
 
 import pika
-from pika.adapters.select_connection import IOLoop
 
-from .confirms import Batch, Failure, Outcome, Outgoing, Report, report_on
-from .sender import Sender
+from .outbound import GRACE_SECONDS, OnOutcome, Outbound
+from .outgoing import Outgoing, as_bytes, check_name, snapshot
+from .reports import Report, UnconfirmedError
+from .sender import Limits
+from .urls import read_urls
 
-LOGGER = logging.getLogger(__name__)
-PERSISTENT = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+PLAIN = pika.BasicProperties()
 FOR_EVER = 1e6  # Seconds. Timers overflow on infinity.
-MAX_NAME_BYTES = 255
-MAX_PROPERTIES_BYTES = 130_560  # RabbitMQ's usual frame, less room for its header and an ID.
+INTERRUPTED_SECONDS = 2
 
 
-class UnconfirmedError(Exception):
-    """The publisher was closed with failures that no `flush` had reported."""
+class _ThisThread(threading.local):
+    """`ident` is set once the thread has used `publish`."""
 
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report
+    ident: int | None = None
 
-    def __str__(self) -> str:
-        first = self.report.failures[0]
-        return (
-            f"{len(self.report.failures)} messages were not confirmed. The first was "
-            f"{first.outcome}: {first.reason}. Call flush() and handle the report's failures."
-        )
+    def register(self) -> int | None:
+        # This also gets a thread that Python did not start into threading.enumerate().
+        self.ident = threading.current_thread().ident
+        return self.ident
 
 
 class ConfirmedPublisher:
-    """Each message ends as confirmed, returned, nacked or unknown.
+    """Each message ends as exactly one of confirmed, returned, nacked and unknown.
 
-    Any thread may publish. A report covers them all, so let one thread flush, or use `on_outcome`.
+    Any thread may call any method. After a fork the child gets a connection of its own, and the
+    parent's messages stay the parent's. One that is still open when Python exits is closed then.
 
     urls: one broker, or the nodes of a cluster, which are tried in turn.
     window, window_bytes: `publish` waits while this much has no outcome yet.
     resends: how often a nacked or unknown message is sent again, under the same ID. A resend can
         duplicate a message and change the order, so it is off unless you ask.
     backoff: seconds before the first resend. It doubles each time.
-    timeout: the longest that `publish` waits for room, and the default for `flush`.
-    on_outcome: called with each message's outcome and ID, on the I/O thread. It must not block.
+    timeout: the longest that `publish` waits for room, and the default for every other wait.
+    on_outcome: called with each message's outcome and ID, within `timeout` of its being taken.
+        It runs on the I/O thread, so it must not block.
     """
 
     def __init__(
         self,
         urls: str | Sequence[str],
         *,
-        window: int = 4000,
-        window_bytes: int = 16 * 1024 * 1024,
+        window: int = Limits.window,
+        window_bytes: int = Limits.window_bytes,
         resends: int = 0,
-        backoff: float = 0.1,
+        backoff: float = Limits.first_backoff,
         timeout: float = 30,
-        on_outcome: Callable[[Outcome, str], object] | None = None,
+        on_outcome: OnOutcome | None = None,
     ) -> None:
         for name, value in ("window", window), ("window_bytes", window_bytes), ("timeout", timeout):
             if not value > 0:
                 raise ValueError(f"{name} must be more than zero, not {value}.")
         if not (resends >= 0 and backoff >= 0):
             raise ValueError("resends and backoff cannot be negative.")
-        self._window, self._window_bytes = window, window_bytes
+        self._nodes, self._limits = read_urls(urls), Limits(window, window_bytes, resends, backoff)
         self._timeout, self._on_outcome = min(timeout, FOR_EVER), on_outcome
-        self._lock = threading.Lock()
-        self._progress = threading.Condition(self._lock)
-        self._unsettled = self._unsettled_bytes = 0
-        self._batches = [Batch()]
-        self._flushing = threading.Lock()
-        self._missed_failures: set[int] = set()
-        self._closed = False
-        self._ids = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count(1))
+        self._by_process: dict[int, Outbound] = {}
+        self._this_thread = _ThisThread()
+        self._is_closed = False
         self._route: tuple[str, str] | None = None
-        self._template: tuple[dict[str, Any], pika.BasicProperties] = ({}, PERSISTENT)
-        self._ioloop: Any = IOLoop()
-        self._sender = Sender(urls, self._ioloop, self._timeout, resends, backoff, self._settle)
-        self._thread = threading.Thread(target=self._run, name="confirmed-publisher", daemon=True)
-        self._ioloop.add_callback_threadsafe(self._sender.line.connect)
-        self._thread.start()
+        self._template: tuple[dict[str, Any], pika.BasicProperties] = ({}, PLAIN)
+        atexit.register(self.close)
         try:
-            self._await_first_channel()
+            self._outbound().sender.line.require_first()
         except BaseException:
             self.close()
             raise
+
+    @property
+    def connected(self) -> bool:
+        """Whether a message would go out now: it has a channel, and no alarm is blocking it."""
+        if self._is_closed:
+            return False
+        line = self._outbound().sender.line
+        line.await_first(timeout=1)  # Returns at once, unless this is the first use since a fork.
+        return bool(line.channel) and not line.blocked
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """This process's totals: each outcome, resends and reconnects, and how many are pending."""
+        return self._outbound().counters()
 
     def publish(
         self,
@@ -100,62 +105,90 @@ class ConfirmedPublisher:
     ) -> str:
         """Queue a message and return its ID. It is persistent unless `properties` says otherwise.
 
-        If this raises, the message was not taken and has no outcome.
+        If this raises an error, the message was not taken and has no outcome. After an interrupt
+        it was either taken whole, and is in the next report, or not at all.
         """
-        if type(body) is not bytes:
-            body = body.encode() if isinstance(body, str) else bytes(memoryview(body))
-        if (exchange, routing_key) != self._route:
-            _check_name("exchange", exchange)
-            _check_name("routing_key", routing_key)
-            self._route = (exchange, routing_key)
-        message_id, template = self._snapshot(properties or PERSISTENT)
-        with self._lock:
-            if self._unsettled >= self._window or self._unsettled_bytes >= self._window_bytes:
-                self._wait_for_room()
-            if self._closed:
-                raise RuntimeError("This publisher is closed. Make a new one.")
-            message_id = message_id or next(self._ids)
-            batch = self._batches[-1]
-            message = Outgoing(message_id, exchange, routing_key, body, template, batch)
-            self._sender.queue.append(message)
-            batch.threads.add(threading.get_ident())
-            batch.unsettled += 1
-            self._unsettled += 1
-            self._unsettled_bytes += len(body)
-            if not self._sender.awake:
-                self._sender.wake()
-        return message_id
+        outbound = self._outbound()
+        sender = outbound.sender
+        message = self._prepare(outbound, exchange, routing_key, body, properties)
+        # Only the I/O thread can make room, so on_outcome does not wait for it.
+        if sender.is_full() and not outbound.io.is_current:
+            self._wait_for_room(outbound)
+        message.thread = self._this_thread.ident or self._this_thread.register()
+        if self._on_outcome:
+            message.deadline = time.monotonic() + self._timeout
+        sender.take(message)
+        return message.id
+
+    def publish_and_wait(
+        self,
+        exchange: str,
+        routing_key: str,
+        body: bytes | str,
+        properties: pika.BasicProperties | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Return the ID once this message is confirmed, or raise UnconfirmedError by `timeout`.
+
+        No report includes the message. If the wait is interrupted, it may still be sent.
+        """
+        outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
+        message = self._prepare(outbound, exchange, routing_key, body, properties)
+        done: SimpleQueue[Outgoing] = SimpleQueue()
+        message.deadline, message.on_done = time.monotonic() + timeout, done.put
+        outbound.sender.take(message)
+        with contextlib.suppress(Empty):
+            done.get(timeout=timeout + GRACE_SECONDS)
+        return _id_if_confirmed(message)
+
+    async def publish_async(
+        self,
+        exchange: str,
+        routing_key: str,
+        body: bytes | str,
+        properties: pika.BasicProperties | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """`publish_and_wait` for asyncio. It never blocks the loop, even on a full window."""
+        outbound, timeout = self._outbound(), self._seconds(timeout)
+        message = self._prepare(outbound, exchange, routing_key, body, properties)
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def on_done(_message: Outgoing) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(done.set)
+
+        message.deadline, message.on_done = time.monotonic() + timeout, on_done
+        outbound.sender.take(message)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout + GRACE_SECONDS):
+                await done.wait()
+        return _id_if_confirmed(message)
 
     def flush(self, timeout: float | None = None) -> Report:
-        """Wait for the messages taken so far, and report on those since the last flush.
+        """Wait for what `publish` has taken so far, and report on all since the last report.
 
-        What has no answer after `timeout` seconds is unknown.
+        What has no answer after `timeout` seconds is given up as unknown, and is not sent later.
+        A worker thread that publishes leaves other running threads' messages to them.
         """
-        self._refuse_io_thread()
-        with self._flushing:
-            if threading.get_ident() in self._missed_failures:
-                self._missed_failures.remove(threading.get_ident())
-                raise RuntimeError(
-                    "Another thread's flush was told of failures that may be this thread's. "
-                    "Give each thread that flushes a publisher of its own."
-                )
-            return self._collect(timeout)
+        outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
+        others: set[int | None] = {None}
+        if self._this_thread.ident and threading.current_thread() is not threading.main_thread():
+            others |= {thread.ident for thread in threading.enumerate()} - {self._this_thread.ident}
+        pending = outbound.sender.pending()
+        outbound.wait_for([each for each in pending if each.thread not in others], timeout)
+        return outbound.tallies.take(but_for=others)
 
     def close(self, timeout: float | None = None) -> None:
-        """Flush and disconnect. Raises UnconfirmedError rather than drop a failure in silence."""
-        self._refuse_io_thread()
-        with self._lock:
-            self._closed = True
-            self._progress.notify_all()
-        with self._flushing:
-            try:
-                report = self._collect(timeout)
-            finally:
-                if self._thread.is_alive():
-                    self._ioloop.add_callback_threadsafe(self._sender.line.close)
-                    self._thread.join()
-                    self._ioloop.close()
-        if report.failures:
+        """Flush and disconnect. Raises UnconfirmedError for failures that nobody has been told."""
+        outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
+        self._is_closed = True
+        try:
+            outbound.wait_for(outbound.sender.pending(), timeout)
+        finally:
+            outbound.stop()
+        atexit.unregister(self.close)
+        if not self._on_outcome and (report := outbound.tallies.take(but_for=())).failures:
             raise UnconfirmedError(report)
 
     def __enter__(self) -> Self:
@@ -164,134 +197,89 @@ class ConfirmedPublisher:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
+        """An exception from the block goes on, with any failures as its `unconfirmed` report."""
+        is_interrupt = isinstance(error, KeyboardInterrupt)
         try:
-            # An interrupt or a timeout has waited enough.
-            self.close(0 if isinstance(error, KeyboardInterrupt | TimeoutError) else None)
+            self.close(min(INTERRUPTED_SECONDS, self._timeout) if is_interrupt else None)
         except UnconfirmedError as unconfirmed:
             if error is None:
                 raise
-            error.add_note(str(unconfirmed))
+            vars(error)["unconfirmed"] = unconfirmed.report
+            error.add_note(f"{unconfirmed} This exception's `unconfirmed` has the report.")
 
-    def _refuse_io_thread(self) -> None:
-        if threading.current_thread() is self._thread:
-            raise RuntimeError("on_outcome cannot flush or close: it would wait for itself.")
+    def _outbound(self) -> Outbound:
+        """This process's. A fork copies the parent's, without the thread that made it work."""
+        process = os.getpid()
+        if outbound := self._by_process.get(process):
+            return outbound
+        # With no lock, since a fork can copy one that is held.
+        new = Outbound(self._nodes, self._limits, self._on_outcome)
+        if (outbound := self._by_process.setdefault(process, new)) is not new:
+            new.stop()
+        return outbound
 
-    def _collect(self, timeout: float | None) -> Report:
-        timeout = self._timeout if timeout is None else min(timeout, FOR_EVER)
+    def _outbound_to_wait_on(self) -> Outbound:
+        if (outbound := self._outbound()).io.is_current:
+            raise RuntimeError("on_outcome cannot wait, flush or close: it would wait for itself.")
+        return outbound
 
-        def settled() -> bool:
-            return not any(batch.unsettled for batch in batches)
+    def _seconds(self, timeout: float | None) -> float:
+        if timeout is not None and math.isnan(timeout):
+            raise ValueError("timeout must be a number of seconds, not nan.")
+        return self._timeout if timeout is None else max(0, min(timeout, FOR_EVER))
 
-        def give_up() -> None:
-            if not settled():
-                self._sender.give_up(f"after {timeout:g} s, {self._sender.why_waiting()}")
-
-        with self._lock:
-            # They stay on the list until they are reported, in case this wait is interrupted.
-            batches = self._batches.copy()
-            self._batches.append(Batch())
-            if not self._progress.wait_for(settled, timeout):
-                self._ioloop.add_callback_threadsafe(give_up)
-                self._progress.wait_for(settled)
-            del self._batches[:-1]
-        for batch in batches:
-            if batch.failures:
-                self._missed_failures |= batch.threads - {threading.get_ident()}
-        return report_on(batches)
-
-    def _run(self) -> None:
-        try:
-            self._ioloop.start()
-        finally:
-            # Even if the loop crashed, nobody may be left waiting.
-            with self._lock:
-                self._closed = True
-            self._sender.give_up("the publisher has stopped")
-
-    def _await_first_channel(self) -> None:
-        """A wrong URL should fail now, and not turn into an endless series of reconnections."""
-        sender = self._sender
-        deadline = time.monotonic() + 6 * sender.line.node_count
-        while not sender.channel:
-            if sender.losses >= sender.line.node_count or time.monotonic() > deadline:
-                reason = sender.last_loss or "no answer"
-                raise ConnectionError(
-                    f"Could not connect: {reason}. Check that the broker is running, and the "
-                    "URL's host, port, login and vhost."
-                )
-            time.sleep(0.001)
-
-    def _snapshot(self, properties: pika.BasicProperties) -> tuple[str, pika.BasicProperties]:
-        """The caller's own ID, and a checked copy that its later changes cannot reach."""
+    def _prepare(
+        self,
+        outbound: Outbound,
+        exchange: str,
+        routing_key: str,
+        body: bytes | str,
+        properties: pika.BasicProperties | None,
+    ) -> Outgoing:
+        self._refuse_if_closed()
+        if type(body) is not bytes:
+            body = as_bytes(body)
+        if (exchange, routing_key) != self._route:
+            check_name("exchange", exchange)
+            check_name("routing_key", routing_key)
+            self._route = (exchange, routing_key)
+        given = PLAIN if properties is None else properties
         fields, template = self._template
         # Headers are never compared, since 1, 1.0 and True are equal here and not on the wire.
-        if vars(properties) == fields and properties.headers is None:
-            return "", template
-        message_id: Any = "" if properties.message_id is None else properties.message_id
-        _check_name("message_id", message_id)
-        current = {**vars(properties), "message_id": None}
-        if current != fields or properties.headers is not None:
-            template = pika.BasicProperties(**current)
-            template.headers = copy.deepcopy(template.headers)
-            if template.delivery_mode is None:
-                template.delivery_mode = PERSISTENT.delivery_mode
-            try:
-                size = sum(map(len, template.encode()))
-            except Exception as error:
-                raise ValueError(f"These properties cannot be sent: {error!r}") from error
-            if size > MAX_PROPERTIES_BYTES:
-                raise ValueError(f"Properties must fit in one frame, and these take {size} bytes.")
-            self._template = (current, template)
-        return message_id, template
+        if getattr(given, "headers", 0) is None and vars(given) == fields:
+            return Outgoing(next(outbound.ids), exchange, routing_key, body, template)
+        if not isinstance(given, pika.BasicProperties):
+            raise TypeError(
+                f"properties must be a pika.BasicProperties, not {type(given).__name__}."
+            )
+        own_id: Any = "" if given.message_id is None else given.message_id
+        check_name("message_id", own_id)
+        current, header_bytes = {**vars(given), "message_id": None}, 0
+        if given.headers is not None or current != fields:
+            template, header_bytes = snapshot(current)
+            if given.headers is None:
+                self._template = (current, template)
+        message_id = own_id or next(outbound.ids)
+        return Outgoing(message_id, exchange, routing_key, body, template, header_bytes)
 
-    def _wait_for_room(self) -> None:
-        def has_room() -> bool:
-            return self._unsettled < self._window and self._unsettled_bytes < self._window_bytes
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("This publisher is closed. Make a new one.")
 
-        if threading.current_thread() is self._thread:
-            return  # Only this thread can make room.
-        if not self._progress.wait_for(lambda: has_room() or self._closed, self._timeout):
+    def _wait_for_room(self, outbound: Outbound) -> None:
+        sender = outbound.sender
+        has_room = outbound.io.wait_until(
+            lambda: self._is_closed or not sender.is_full(), self._timeout
+        )
+        self._refuse_if_closed()
+        if not has_room:
             raise TimeoutError(
                 f"This message was not sent. The window has been full for {self._timeout:g} s: "
-                f"{self._sender.why_waiting()}. flush() reports on the earlier ones."
+                f"{sender.why_waiting()}. flush() reports on the earlier ones."
             )
 
-    def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
-        size = 0
-        for message in messages:
-            batch, ending = message.batch, outcome
-            if outcome == "confirmed":
-                batch.confirmed += 1
-            else:
-                batch.failures.append(_failure(message, outcome, reason))
-                ending = batch.failures[-1].outcome
-            batch.resends += message.resends
-            size += len(message.body)
-            if self._on_outcome:
-                try:
-                    self._on_outcome(ending, message.id)
-                except Exception:
-                    LOGGER.exception("on_outcome raised")
-        with self._lock:
-            for message in messages:
-                message.batch.unsettled -= 1
-            self._unsettled -= len(messages)
-            self._unsettled_bytes -= size
-            self._progress.notify_all()
 
-
-def _check_name(what: str, name: object) -> None:
-    if not isinstance(name, str):
-        raise TypeError(f"{what} must be a str, not {type(name).__name__}.")
-    if len(name.encode()) > MAX_NAME_BYTES:
-        raise ValueError(f"{what} is too long: AMQP allows {MAX_NAME_BYTES} bytes.")
-
-
-def _failure(message: Outgoing, outcome: Outcome, reason: str) -> Failure:
-    properties = copy.copy(message.properties)
-    properties.message_id = message.id
-    # A refusal of the last attempt says nothing about an earlier one that went unanswered.
-    outcome = "unknown" if message.maybe_stored else outcome
-    return Failure(
-        message.id, outcome, reason, message.exchange, message.routing_key, message.body, properties
-    )
+def _id_if_confirmed(message: Outgoing) -> str:
+    if message.outcome != "confirmed":
+        raise UnconfirmedError.of(message)
+    return message.id

@@ -1,13 +1,22 @@
-"""A channel in confirm mode that comes back after it is closed or its connection is lost."""
+"""A channel that comes back after it is closed or its connection is lost."""
 
 import contextlib
 import itertools
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pika
 from pika.exceptions import ConnectionWrongStateError
+
+from .connection import Connection
+from .io_thread import IOThread
+from .logs import LOGGER, Throttle
+from .urls import BrokerUrl
+
+CONNECT_SECONDS = 5
+SET_UP_SECONDS = 10
+CLOSE_SECONDS = 2
 
 
 def backoff(failures: int, first: float = 0.05, longest: float = 2.0) -> float:
@@ -15,99 +24,151 @@ def backoff(failures: int, first: float = 0.05, longest: float = 2.0) -> float:
     return min(first * 2.0 ** min(failures, 30), longest) * random.uniform(0.75, 1)
 
 
-def parameters_of(url: str) -> pika.URLParameters:
-    try:
-        return pika.URLParameters(url)
-    except ValueError:  # Its message may quote the password.
-        raise ValueError(
-            "The URL should look like amqp://USER:PASSWORD@HOST:5672/VHOST, with any / ? # or % "
-            "in the password escaped."
-        ) from None
+def parameters_for(node: BrokerUrl) -> pika.URLParameters:
+    parameters = pika.URLParameters(node.url)
+    parameters.stack_timeout = min(parameters.stack_timeout or CONNECT_SECONDS, CONNECT_SECONDS)
+    return parameters
 
 
-def rotation(urls: str | Sequence[str]) -> tuple[Iterator[pika.URLParameters], int]:
-    """The nodes to try, round and round, and how many there are."""
-    nodes = [parameters_of(url) for url in ([urls] if isinstance(urls, str) else urls)]
-    if not nodes:
-        raise ValueError("Give at least one broker URL.")
-    return itertools.cycle(nodes), len(nodes)
+def cannot_connect(role: str, reason: str) -> ConnectionError:
+    return ConnectionError(
+        f"Could not connect for the {role}: {reason}. Check that the broker is running, and the "
+        "URL's host, port, login and vhost."
+    )
 
 
 class ReconnectingChannel:
-    """Every method, and each callback, runs on the thread of `ioloop`."""
+    """Calls `set_up` with each new channel, which calls `mark_ready` once it can be used.
+
+    Any thread may read the attributes and call `await_first`. The rest runs on the I/O thread.
+    """
 
     def __init__(
         self,
-        urls: str | Sequence[str],
-        ioloop: Any,
-        timeout: float,
-        on_ready: Callable[[Any], None],
+        io: IOThread,
+        nodes: Sequence[BrokerUrl],
+        role: str,
+        set_up: Callable[[Any], None],
         on_lost: Callable[[BaseException], None],
     ) -> None:
-        self._nodes, self.node_count = rotation(urls)
-        self._ioloop, self._timeout = ioloop, timeout
-        self._on_ready, self._on_lost = on_ready, on_lost
-        self._connection: Any = None
-        self._failures = 0
-        self._closing = False
+        self.channel: Any = None
+        """None unless it is ready."""
         self.blocked = ""
         """Why the broker has stopped reading from this connection, if it has."""
+        self.last_loss = "not connected yet"
+        self.reconnects = 0
+        self._io, self._role, self._set_up, self._on_lost = io, role, set_up, on_lost
+        self._nodes, self._node_count = itertools.cycle(nodes), len(nodes)
+        self._node = nodes[0]
+        self._connection: Any = None
+        self._unclosed: set[Connection] = set()
+        self._was_ready = False
+        self._failures = 0
+        self._on_closed: Callable[[], None] | None = None
+        self._throttle = Throttle()
+
+    def await_first(self, timeout: float | None = None) -> bool:
+        """Wait until a channel has been ready, or each node has failed once, and say which."""
+        longest = (CONNECT_SECONDS + SET_UP_SECONDS) * self._node_count + 1
+        self._io.wait_until(
+            lambda: self._was_ready or self._failures >= self._node_count, timeout or longest
+        )
+        return self._was_ready
+
+    def require_first(self) -> None:
+        """A wrong URL should fail now, and not turn into an endless series of reconnections."""
+        if not self.await_first():
+            raise cannot_connect(self._role, self.last_loss)
 
     def connect(self) -> None:
-        if self._closing:
+        if self._on_closed:
             return
-        parameters = next(self._nodes)
-        parameters.blocked_connection_timeout = parameters.blocked_connection_timeout or (
-            self._timeout
-        )
-        parameters.stack_timeout = min(parameters.stack_timeout or 5, 5)
-        self.blocked = ""
-        connection: Any = pika.SelectConnection(
-            parameters, self._open_channel, self._lost, self._lost, custom_ioloop=self._ioloop
+        self._node = next(self._nodes)
+        connection = self._connection = Connection(
+            parameters_for(self._node),
+            self._open_channel,
+            self._closed,
+            self._closed,
+            self._io.loop,
         )
         connection.add_on_connection_blocked_callback(self._note_blocking)
         connection.add_on_connection_unblocked_callback(self._note_blocking)
-        self._connection = connection
+        self._unclosed.add(connection)
+
+    def mark_ready(self, channel: Any) -> None:
+        if not (channel.is_open and channel.connection is self._connection):
+            return
+        if self._was_ready and self._failures:
+            self.reconnects += 1
+            LOGGER.info("The %s is connected again, to %s.", self._role, self._node.endpoint)
+        self.channel, self._was_ready, self._failures = channel, True, 0
+        self._io.notify()
 
     def drop(self, reason: BaseException) -> None:
-        """Give up on this connection without waiting for it to close, and make a new one."""
-        if connection := self._connection:
-            self._lost(connection, reason)
+        """Give up on this connection without waiting for it to close, and try the next node."""
+        if not self._connection:
+            return
+        self._let_go()
+        self._lose(reason, "connection")
+        self._io.loop.call_later(backoff(self._failures // self._node_count), self.connect)
+        self._failures += 1
+        self._io.notify()
+
+    def close(self, on_closed: Callable[[], None]) -> None:
+        """Send what is buffered and close for good, which takes CLOSE_SECONDS at the most."""
+        self._on_closed = on_closed
+        if self._connection:
+            self._let_go()
+        if not self._unclosed:
+            on_closed()
+
+    def _let_go(self) -> None:
+        connection, self._connection, self.channel, self.blocked = self._connection, None, None, ""
+        if not connection.is_closed:
             with contextlib.suppress(ConnectionWrongStateError):
                 connection.close()
-
-    def close(self) -> None:
-        """Close, and stop the loop. A blocked broker never answers, so the wait is short."""
-        self._closing = True
-        self._ioloop.call_later(2 if self._connection else 0, self._ioloop.stop)
-        if self._connection:
-            with contextlib.suppress(ConnectionWrongStateError):
-                self._connection.close()
+            self._io.loop.call_later(CLOSE_SECONDS, connection.abort)
 
     def _open_channel(self, connection: Any) -> None:
-        def ready(channel: Any) -> None:
-            self._failures = 0
-            self._on_ready(channel)
-
         def closed(_channel: Any, reason: BaseException) -> None:
-            if connection is self._connection and connection.is_open:
-                self._on_lost(reason)
-                self._ioloop.call_later(0, lambda: self._open_channel(connection))
+            if not (connection is self._connection and connection.is_open):
+                return
+            if channel is not self.channel:  # The set-up itself was refused.
+                return self.drop(reason)
+            self.channel = None
+            self._lose(reason, "channel")
+            self._io.loop.call_later(0, lambda: self._open_channel(connection))
+
+        def check() -> None:
+            if connection is self._connection and not (
+                channel is self.channel or channel.is_closed
+            ):
+                self.drop(TimeoutError(f"no usable channel after {SET_UP_SECONDS} s"))
 
         if connection is self._connection and connection.is_open:
-            connection.channel(on_open_callback=ready).add_on_close_callback(closed)
+            channel = connection.channel(on_open_callback=self._set_up)
+            channel.add_on_close_callback(closed)
+            self._io.loop.call_later(SET_UP_SECONDS, check)
 
-    def _lost(self, connection: Any, reason: BaseException) -> None:
-        if connection is not self._connection:
-            return
-        self._connection = None
-        if self._closing:
-            self._ioloop.stop()
-            return
+    def _closed(self, connection: Any, reason: BaseException) -> None:
+        self._unclosed.discard(connection)
+        if connection is self._connection:
+            self.drop(reason)
+        elif self._on_closed and not self._unclosed:
+            self._on_closed()
+
+    def _lose(self, reason: BaseException, what: str) -> None:
+        self.last_loss = repr(reason)
+        where = self._node.endpoint
+        level = self._throttle.level((what, where, type(reason)))
+        LOGGER.log(level, "The %s has no %s to %s: %r", self._role, what, where, reason)
         self._on_lost(reason)
-        self._ioloop.call_later(backoff(self._failures // self.node_count), self.connect)
-        self._failures += 1
 
     def _note_blocking(self, connection: Any, frame: Any) -> None:
-        if connection is self._connection:
-            self.blocked = getattr(frame.method, "reason", "")
+        if connection is not self._connection:
+            return
+        self.blocked = getattr(frame.method, "reason", "")
+        if self.blocked:
+            LOGGER.warning("The broker is blocking the %s: %s.", self._role, self.blocked)
+        else:
+            LOGGER.info("The broker has stopped blocking the %s.", self._role)

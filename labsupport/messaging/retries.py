@@ -1,20 +1,20 @@
-"""The queues behind delayed retries, and the way back out of the parking lot."""
+"""The queues behind delayed retries."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pika
+from pika.exceptions import ChannelClosedByBroker
 
-from .publisher import ConfirmedPublisher
-from .reconnecting import parameters_of
+from .connection import spare_channel
+from .logs import LOGGER
+from .outgoing import MAX_EXPIRATION_MS, check_name
+from .reconnecting import cannot_connect, parameters_for
+from .urls import read_urls
 
-ATTEMPT = "attempt"
-PARKED_BECAUSE = "parked-because"
-NO_ID = "no message ID"
-# The broker's notes on the original's history, and headers that would route the copy elsewhere.
-NOT_COPIED = ("x-death", "x-first-death-", "x-last-death-", "x-delivery-count", "x-acquired-count")
-ROUTING_HEADERS = ("CC", "BCC")
+OLD_PARKING_LOT = re.compile(r"inequivalent arg 'x-overflow' for queue '.*\.parked' in vhost")
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,22 @@ class RetryQueues:
     delays: Sequence[float] = (1, 5, 25)
     delivery_limit: int = 20
     """Bounds the deliveries of a message that kills its consumer, and so is never counted."""
+    max_length: int | None = None
+    """With about this many ready messages, the work queue nacks new ones."""
+    existing: bool = False
+    """Someone else declares the work queue, with whatever type and arguments they like."""
 
     def __post_init__(self) -> None:
-        if not all(delay >= 0.001 for delay in self.delays):
-            raise ValueError(f"Each delay must be at least 0.001 seconds: {self.delays}")
+        if not all(0.001 <= delay <= MAX_EXPIRATION_MS / 1000 for delay in self.delays):
+            raise ValueError(f"Each delay must be from 0.001 seconds to ten years: {self.delays}")
+        if not (self.max_length is None or (type(self.max_length) is int and self.max_length > 0)):
+            raise ValueError(f"max_length must be a whole number over 0, not {self.max_length!r}.")
+        if self.existing and (self.max_length or self.delivery_limit != RetryQueues.delivery_limit):
+            raise ValueError("An existing queue keeps its own limits. Change them with a policy.")
+        if not self.name:
+            raise ValueError("The work queue needs a name.")
+        for name in self.names():
+            check_name(f"The queue name {name!r:.40}", name)
 
     @property
     def parked(self) -> str:
@@ -37,23 +49,30 @@ class RetryQueues:
     def waiting(self, delay: float) -> str:
         return f"{self.name}.wait-{round(delay * 1000)}ms"
 
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([self.name, self.parked, *map(self.waiting, self.delays)]))
+
     def arguments(self) -> dict[str, dict[str, Any]]:
-        """Each queue's name and arguments."""
+        """The name and the arguments of each queue that `declare` declares."""
+        # Under any length limit, a policy's too, a full queue refuses and does not drop its oldest.
+        lossless = {"x-queue-type": "quorum", "x-overflow": "reject-publish"}
 
         def dead_letters_to(target: str) -> dict[str, Any]:
             return {
-                "x-queue-type": "quorum",
+                **lossless,
                 "x-dead-letter-exchange": "",
                 "x-dead-letter-routing-key": target,
                 # Keep the message until the target has confirmed it. This needs reject-publish.
                 "x-dead-letter-strategy": "at-least-once",
-                "x-overflow": "reject-publish",
             }
 
+        work = {**dead_letters_to(self.parked), "x-delivery-limit": self.delivery_limit}
+        if self.max_length:
+            work["x-max-length"] = self.max_length
         return {
-            # No limit here, or looking at a parked message often enough would delete it.
-            self.parked: {"x-queue-type": "quorum", "x-delivery-limit": -1},
-            self.name: {**dead_letters_to(self.parked), "x-delivery-limit": self.delivery_limit},
+            # No delivery limit here, or looking at a parked message often enough would delete it.
+            self.parked: {**lossless, "x-delivery-limit": -1},
+            **({} if self.existing else {self.name: work}),
             **{
                 self.waiting(delay): {
                     **dead_letters_to(self.name),
@@ -64,58 +83,51 @@ class RetryQueues:
         }
 
     def declare(self, channel: Any) -> None:
-        for name, arguments in self.arguments().items():
+        """Takes a channel of pika.Connection or of BlockingConnection. Safe to repeat."""
+        if self.existing:
+            channel.queue_declare(self.name, passive=True)
+        queues = self.arguments()
+        self._declare_parked(channel, queues.pop(self.parked))
+        for name, arguments in queues.items():
             channel.queue_declare(name, durable=True, arguments=arguments)
 
+    def declare_on(self, urls: str | Sequence[str]) -> None:
+        """`declare`, over a connection of its own to the first of these nodes that answers."""
+        for node in read_urls(urls):
+            try:
+                connection = pika.Connection(parameters_for(node))
+            except Exception as error:  # pika's ways of failing to connect share no base class.
+                reason = repr(error)
+                continue
+            with connection:
+                return self.declare(connection.channel())
+        raise cannot_connect(f"declaration of {self.name!r}", reason)
 
-def send_copy(
-    publisher: ConfirmedPublisher, queue: str, properties: Any, body: bytes, notes: dict[str, Any]
-) -> None:
-    """Returns once the copy is confirmed. Only then may the caller ack the original.
-
-    `notes` are headers to set, or to remove if None.
-    """
-    headers = {
-        key: value
-        for key, value in (properties.headers or {}).items()
-        if not str(key).startswith(NOT_COPIED) and key not in (*ROUTING_HEADERS, *notes)
-    }
-    headers |= {key: value for key, value in notes.items() if value is not None}
-    # The sender's expiry would delete a parked copy, and its user ID would get the copy refused.
-    changes = {"headers": headers, "delivery_mode": 2, "expiration": None, "user_id": None}
-    if not isinstance(properties.message_id, str):
-        changes["message_id"] = None
-    copy = pika.BasicProperties(**vars(properties) | changes)
-    try:
-        publisher.publish("", queue, body, copy)
-    except ValueError:  # The sender's headers leave no room for the notes, or cannot be encoded.
-        copy.headers = {key: headers[key] for key in notes if key in headers}
-        publisher.publish("", queue, body, copy)
-    for failure in publisher.flush().failures:
-        if failure.outcome == "returned":
-            raise LookupError(f"There is no queue {queue!r}. Call RetryQueues.declare first.")
-        raise ConnectionError(f"The copy for {queue!r} was {failure.outcome}: {failure.reason}")
+    def _declare_parked(self, channel: Any, arguments: dict[str, Any]) -> None:
+        """Format 1 had no x-overflow, and a queue's arguments can never be changed."""
+        spare = spare_channel(channel)  # The refusal closes it.
+        try:
+            spare.queue_declare(self.parked, durable=True, arguments=arguments)
+            spare.close()
+        except ChannelClosedByBroker as refusal:
+            if not OLD_PARKING_LOT.search(refusal.reply_text):
+                raise
+            del arguments["x-overflow"]
+            channel.queue_declare(self.parked, durable=True, arguments=arguments)
+            LOGGER.warning(
+                "%s has no x-overflow, so under a length limit it would drop messages. Give it a "
+                "policy with overflow: reject-publish, or delete it when it is empty.",
+                self.parked,
+            )
 
 
-def replay(
-    url: str, queues: RetryQueues, repair: Callable[[bytes], bytes | None] = lambda body: body
-) -> int:
-    """Move what is parked now back to the work queue, with fresh attempts. Returns how many.
+def missing_queue(name: str) -> LookupError:
+    return LookupError(
+        f"There is no queue {name!r}. Call RetryQueues.declare first, and after changing `delays`."
+    )
 
-    `repair` gives the body to send, or None to leave that message parked. One that came with no ID
-    always stays: under the ID that its copy was given, a duplicate would pass for a new message.
-    """
-    moved = 0
-    with pika.Connection(parameters_of(url)) as connection, ConfirmedPublisher(url) as sender:
-        channel: Any = connection.channel()
-        for _ in range(channel.queue_declare(queues.parked, passive=True).method.message_count):
-            method, properties, body = channel.basic_get(queues.parked)
-            if method is None:
-                break
-            had_id = (properties.headers or {}).get(PARKED_BECAUSE) != NO_ID
-            if had_id and (repaired := repair(body)) is not None:
-                notes = dict.fromkeys((ATTEMPT, PARKED_BECAUSE))
-                send_copy(sender, queues.name, properties, repaired, notes)
-                channel.basic_ack(method.delivery_tag)
-                moved += 1
-    return moved
+
+def missing_queue_in(reason: BaseException) -> LookupError | None:
+    """If a channel was closed for want of a queue, the error that says so."""
+    found = re.match("NOT_FOUND - no queue '(.*)' in vhost", getattr(reason, "reply_text", ""))
+    return missing_queue(found[1]) if found else None

@@ -1,149 +1,254 @@
-"""The publisher's I/O thread: send, match the answers, resend."""
+"""The I/O thread's side of publishing: send, match the answers, resend, and keep the deadlines."""
 
+import contextlib
 import functools
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pika import spec
 
-from .confirms import Outcome, Outgoing, Unconfirmed
+from .confirms import Unconfirmed
+from .io_thread import IOThread
+from .logs import LOGGER, Throttle
+from .outgoing import Outcome, Outgoing
 from .reconnecting import ReconnectingChannel, backoff
+from .urls import BrokerUrl
 
 # Encoding stops this often to let the socket write, so that the broker works in parallel.
 SLICE_MESSAGES = 250
 SLICE_BYTES = 256 * 1024
+TICK_SECONDS = 0.05
 NOT_A_MESSAGES_FAULT = (0, spec.REPLY_SUCCESS, spec.CONNECTION_FORCED)
+NACKED = "the broker refused it: a queue is full or has failed"
+
+
+@dataclass(frozen=True)
+class Limits:
+    window: int = 4000
+    window_bytes: int = 16 * 1024 * 1024
+    resends: float = 0
+    first_backoff: float = 0.1
+    longest_backoff: float = 30
 
 
 class Sender:
-    """Takes messages from `queue` and calls `settle` exactly once for each.
+    """Gives each message exactly one outcome, by its deadline.
 
-    Other threads may append to `queue` and call `wake`. The rest runs on the thread of `ioloop`.
+    Any thread may call `take`, `is_full`, `pending`, `why_waiting` and `hurry`. The rest runs on
+    the I/O thread, which alone keeps the books.
     """
 
     def __init__(
         self,
-        urls: str | Sequence[str],
-        ioloop: Any,
-        timeout: float,
-        resends: int,
-        first_backoff: float,
-        settle: Callable[[list[Outgoing], Outcome, str], None],
+        io: IOThread,
+        nodes: Sequence[BrokerUrl],
+        role: str,
+        limits: Limits,
+        on_settled: Callable[[list[Outgoing]], None] = lambda _messages: None,
     ) -> None:
-        self.queue: deque[Outgoing] = deque()
-        self.awake = False
-        self.channel: Any = None
-        self.losses = 0
-        self.last_loss = ""
-        self.line = ReconnectingChannel(urls, ioloop, timeout, self._use, self._lose)
-        self._ioloop, self._settle = ioloop, settle
-        self._resends, self._first_backoff = resends, first_backoff
-        self._unconfirmed = Unconfirmed()
-        self._backing_off: dict[int, list[Outgoing]] = {}
-        self._last_was_alone = False
+        self.line = ReconnectingChannel(io, nodes, role, self._set_up, self._lose)
+        self._io, self._role, self._limits, self._on_settled = io, role, limits, on_settled
+        self._inbox: deque[Outgoing] = deque()
+        self._inbox_bytes = 0
+        self._is_awake = self._has_ended = self._is_silent = False
+        self._pending: dict[Outgoing, None] = {}
+        self._pending_bytes = 0
+        self._to_send: deque[Outgoing] = deque()
+        self._unconfirmed = Unconfirmed(limits.window, limits.window_bytes)
+        self._throttle = Throttle()
+        io.call(self.line.connect)
+        io.call(self._tick)
 
-    def wake(self) -> None:
-        self.awake = True
-        self._ioloop.add_callback_threadsafe(self._send)
+    def take(self, message: Outgoing) -> None:
+        """The append is the whole handover. The next tick makes good what an interrupt skips."""
+        self._inbox.append(message)
+        self._inbox_bytes += len(message.body) + message.header_bytes
+        if self._has_ended:
+            try:
+                self._inbox.remove(message)
+            except ValueError:
+                return  # `end` got to it first, and gives it an outcome.
+            raise RuntimeError(f"This {self._role} is closed. Make a new one.")
+        if not self._is_awake:
+            self._wake()
+
+    def is_full(self) -> bool:
+        return (
+            len(self._inbox) + len(self._pending) >= self._limits.window
+            or self._inbox_bytes + self._pending_bytes >= self._limits.window_bytes
+        )
+
+    def pending(self) -> list[Outgoing]:
+        """The messages that have no outcome yet, oldest first."""
+        newest = self._inbox.copy()  # First, or one could move unseen from there to the books.
+        return list(self._pending.copy() | dict.fromkeys(newest))
 
     def why_waiting(self) -> str:
         if self.line.blocked:
             return f"the broker is blocking publishers: {self.line.blocked}"
-        return "the broker has not answered" if self.channel else f"no channel: {self.last_loss}"
+        if self.line.channel:
+            return "the broker has not answered"
+        return f"no connection: {self.line.last_loss}"
 
-    def give_up(self, reason: str) -> None:
-        """Settle everything as unknown, and leave a connection on which answers may still come."""
-        sent = self._unconfirmed.abandon()
-        sent += (message for batch in self._backing_off.values() for message in batch)
-        self._backing_off.clear()
-        queued = [self.queue.popleft() for _ in range(len(self.queue))]
-        self._settle(sent + [each for each in queued if each.resends], "unknown", reason)
-        self._settle(
-            [each for each in queued if not each.resends], "unknown", f"not sent; {reason}"
-        )
-        self.line.drop(TimeoutError(reason))
+    def hurry(self, messages: Iterable[Outgoing]) -> None:
+        """Bring these messages' deadlines forward to now."""
+        for message in messages:
+            message.deadline = 0
+        self._io.call(self._keep_deadlines)
 
-    def _use(self, channel: Any) -> None:
+    def end(self) -> None:
+        """Once the loop has stopped, nobody may be left waiting."""
+        self._has_ended = True
+        # One at a time, since `take` may be taking its own back.
+        with contextlib.suppress(IndexError):
+            while True:
+                self._pending[self._inbox.popleft()] = None
+        self._give_up(list(self._pending), f"the {self._role} was closed")
+
+    def _wake(self) -> None:
+        self._is_awake = True
+        self._io.call(self._send)
+
+    def _tick(self) -> None:
+        self._io.loop.call_later(TICK_SECONDS, self._tick)
+        self._keep_deadlines()
+        self._send()
+        self._io.notify()
+
+    def _admit(self) -> None:
+        inbox, pending, to_send = self._inbox, self._pending, self._to_send
+        while inbox:
+            message = inbox[0]
+            pending[message] = None
+            self._pending_bytes += len(message.body) + message.header_bytes
+            to_send.append(inbox.popleft())
+        self._inbox_bytes = 0
+
+    def _keep_deadlines(self) -> None:
+        self._admit()
+        now = time.monotonic()
+        if overdue := [message for message in self._pending if message.deadline <= now]:
+            self._give_up(overdue, f"at its deadline, {self.why_waiting()}")
+            self._to_send = deque(message for message in self._to_send if not message.outcome)
+            # What is held back from a dead connection can still go to the next node.
+            self._is_silent = self._unconfirmed.has_gone_silent()
+        # Leaving now harms no message. But an alarm would block the next connection as well.
+        if self._unconfirmed.is_all_overdue() and not self.line.blocked:
+            self.line.drop(TimeoutError("the broker has stopped answering"))
+
+    def _set_up(self, channel: Any) -> None:
         def selected(_frame: Any) -> None:
-            if channel.is_open:
-                self.channel = channel
-                self._send()
+            self.line.mark_ready(channel)
+            self._send()
 
-        # Each channel has its own numbering, so a late answer cannot settle a newer message.
-        unconfirmed = self._unconfirmed = Unconfirmed()
+        # Each channel has its own books, so a late answer cannot settle a newer message.
+        unconfirmed = self._unconfirmed
         channel.add_on_return_callback(
             lambda _channel, method, properties, _body: unconfirmed.mark_returned(
-                properties.message_id, f"{method.reply_code} {method.reply_text}"
+                properties.message_id or "", f"{method.reply_code} {method.reply_text}"
             )
         )
         channel.confirm_delivery(functools.partial(self._answered, unconfirmed), selected)
 
     def _send(self) -> None:
-        self.awake = False
-        if not (self.channel and self.channel.is_open):
+        self._is_awake = False
+        self._admit()
+        channel = self.line.channel
+        if not (channel and channel.is_open) or self.line.blocked or self._is_silent:
             return
-        queue, publish = self.queue, self.channel.basic_publish
-        add, in_flight = self._unconfirmed.add, self._unconfirmed.by_id
+        to_send, add, publish = self._to_send, self._unconfirmed.add, channel.basic_publish
         sent_bytes = 0
         for _ in range(SLICE_MESSAGES):
-            if not queue:
-                return
-            message = queue[0]
-            alone = message.send_alone
-            if message.id in in_flight or ((alone or self._last_was_alone) and in_flight):
-                return  # The next answer resumes sending.
-            self._last_was_alone = alone
-            add(queue.popleft())
-            message.properties.message_id = message.id
+            if not (to_send and add(to_send[0])):
+                return  # The next message, or the next answer, resumes sending.
+            message = to_send.popleft()
+            message.sends += 1
+            message.properties.message_id = message.id or None
             publish(message.exchange, message.routing_key, message.body, message.properties, True)
             sent_bytes += len(message.body)
             if sent_bytes >= SLICE_BYTES:
                 break
-        self.wake()
+        self._wake()
 
     def _answered(self, unconfirmed: Unconfirmed, frame: Any) -> None:
-        answer = frame.method
-        messages = unconfirmed.settle(answer.delivery_tag, answer.multiple)
+        if unconfirmed is not self._unconfirmed:
+            return
+        answer, self._is_silent = frame.method, False
+        messages = self._still_open(unconfirmed.settle(answer.delivery_tag, answer.multiple))
         if isinstance(answer, spec.Basic.Nack):
-            self._fail(messages, "nacked", "the broker refused it: a queue is full or has failed")
+            self._fail(messages, "nacked", NACKED)
         else:
-            self._settle(self._without_returned(messages), "confirmed", "")
-        if self.queue and not self.awake:
+            self._settle(messages, "confirmed", "")
+        if self._to_send and not self._is_awake:
             self._send()
 
     def _lose(self, reason: BaseException) -> None:
-        self.channel = None
-        self.last_loss = repr(reason)
-        self.losses += 1
-        messages = self._without_returned(self._unconfirmed.abandon())
-        for message in messages:
+        unanswered, discarded = self._unconfirmed.split_at_close(getattr(reason, "reply_text", ""))
+        self._unconfirmed = Unconfirmed(self._limits.window, self._limits.window_bytes)
+        self._is_silent = False
+        for message in discarded:
+            message.sends -= 1
+        self._send_again(discarded)
+        for message in (unanswered := self._still_open(unanswered)):
             message.maybe_stored = True
             # One of them may have caused this, and must not take the rest down again.
-            message.send_alone |= getattr(reason, "reply_code", 0) not in NOT_A_MESSAGES_FAULT
-        self._fail(messages, "unknown", self.last_loss)
+            message.is_suspect |= getattr(reason, "reply_code", 0) not in NOT_A_MESSAGES_FAULT
+        self._fail(unanswered, "unknown", repr(reason))
 
-    def _without_returned(self, messages: list[Outgoing]) -> list[Outgoing]:
-        """Settles the returned ones. They are never resent: they would only come back again."""
-        routed = [message for message in messages if not message.returned]
-        if len(routed) < len(messages):
+    def _still_open(self, messages: list[Outgoing]) -> list[Outgoing]:
+        """Drops the overdue, and settles the returned: resent, they would only come back again."""
+        still_open = [each for each in messages if not (each.outcome or each.returned)]
+        if len(still_open) < len(messages):
             for message in messages:
-                if message.returned:
+                if message.returned and not message.outcome:
                     self._settle([message], "returned", message.returned)
-        return routed
+        return still_open
 
     def _fail(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
-        messages = self._without_returned(messages)
-        again = [message for message in messages if message.resends < self._resends]
-        self._settle([each for each in messages if each.resends >= self._resends], outcome, reason)
-        if again:
-            self._backing_off[id(again)] = again
-            pause = backoff(max(each.resends for each in again), self._first_backoff, longest=30)
-            self._ioloop.call_later(pause, functools.partial(self._resend, again))
+        limits = self._limits
+        self._settle([each for each in messages if each.sends > limits.resends], outcome, reason)
+        if again := [message for message in messages if not message.outcome]:
+            self._log(again, "will be resent", reason)
+            resends = max(message.sends for message in again) - 1
+            pause = backoff(resends, limits.first_backoff, limits.longest_backoff)
+            self._io.loop.call_later(pause, functools.partial(self._send_again, again))
 
-    def _resend(self, messages: list[Outgoing]) -> None:
-        if self._backing_off.pop(id(messages), None):
-            for message in reversed(messages):
-                message.resends += 1
-                self.queue.appendleft(message)
-            self._send()
+    def _send_again(self, messages: list[Outgoing]) -> None:
+        self._to_send.extendleft(each for each in reversed(messages) if not each.outcome)
+        self._wake()
+
+    def _give_up(self, messages: list[Outgoing], reason: str) -> None:
+        messages = self._still_open(messages)
+        self._settle([each for each in messages if each.sends], "unknown", reason)
+        self._settle(
+            [each for each in messages if not each.sends], "unknown", f"not sent; {reason}"
+        )
+
+    def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
+        if not messages:
+            return
+        for message in messages:
+            # A refusal of the last attempt says nothing about an earlier one that had no answer.
+            in_doubt = message.maybe_stored and outcome != "confirmed"
+            message.outcome, message.reason = "unknown" if in_doubt else outcome, reason
+        if outcome != "confirmed":
+            self._log(messages, f"ended as {outcome}", reason)
+        self._on_settled(messages)
+        for message in messages:
+            del self._pending[message]
+            self._pending_bytes -= len(message.body) + message.header_bytes
+            message.is_done = True
+            if message.on_done:
+                message.on_done(message)
+        self._io.notify()
+
+    def _log(self, messages: list[Outgoing], fate: str, reason: str) -> None:
+        first = messages[0]
+        LOGGER.log(
+            self._throttle.level((fate, first.exchange)),
+            "%d of the %s's messages %s, such as %r to exchange %r with key %r: %s",
+            *(len(messages), self._role, fate, first.id, first.exchange, first.routing_key, reason),
+        )

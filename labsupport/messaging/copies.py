@@ -1,0 +1,62 @@
+"""How a copy of a message carries its history, in headers, and how that is read back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pika
+
+from .logs import LOGGER
+from .outgoing import Outgoing, check_properties
+
+ATTEMPT = "attempt"
+PARKED_BECAUSE = "parked-because"
+ORIGINAL = "original-"
+EXCHANGE, ROUTING_KEY = f"{ORIGINAL}exchange", f"{ORIGINAL}routing-key"
+NOTES = {ATTEMPT, PARKED_BECAUSE, EXCHANGE, ROUTING_KEY, "x-delivery-count", "x-acquired-count"}
+# The broker would route a copy by CC, and drop one whose deaths look like a loop. So in a copy
+# these travel under other names.
+DEATHS = {
+    "x-death",
+    *(
+        f"x-{nth}-death-{what}"
+        for nth in ("first", "last")
+        for what in ("exchange", "queue", "reason")
+    ),
+}
+DISGUISED = {name: f"{ORIGINAL}{name}" for name in ("CC", "BCC", *DEATHS)}
+UNDISGUISED = {disguise: name for name, disguise in DISGUISED.items()}
+
+
+@dataclass(slots=True)
+class Origin:
+    """A message's route and headers as they were first published."""
+
+    exchange: str
+    routing_key: str
+    headers: dict[Any, Any]
+
+
+def origin_of(exchange: str, routing_key: str, headers: dict[Any, Any]) -> Origin:
+    """From the route and the headers with which it has arrived this time."""
+    kept = {name: value for name, value in headers.items() if name not in NOTES}
+    if EXCHANGE not in headers or ROUTING_KEY not in headers:
+        return Origin(exchange, routing_key, kept)
+    restored = {UNDISGUISED.get(name, name): kept[name] for name in kept if name not in DEATHS}
+    return Origin(headers[EXCHANGE], headers[ROUTING_KEY], restored)
+
+
+def copy_for(
+    queue: str, message_id: str, body: bytes, properties: Any, origin: Origin, notes: dict[str, Any]
+) -> Outgoing:
+    """A persistent copy that only `queue` gets, with `notes` added to its headers."""
+    notes = {EXCHANGE: origin.exchange, ROUTING_KEY: origin.routing_key, **notes}
+    headers = {DISGUISED.get(name, name): value for name, value in origin.headers.items()} | notes
+    # The sender's expiry would delete a parked copy, and its user ID would get the copy refused.
+    changes = {"headers": headers, "delivery_mode": 2, "expiration": None, "user_id": None}
+    copy = pika.BasicProperties(**vars(properties) | changes)
+    try:
+        header_bytes = check_properties(copy)
+    except ValueError as error:
+        LOGGER.warning("The copy of %r goes without its sender's headers. %s", message_id, error)
+        copy.headers, header_bytes = notes, 0
+    return Outgoing(message_id, "", queue, body, copy, header_bytes)
