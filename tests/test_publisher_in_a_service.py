@@ -133,7 +133,7 @@ def test_one_callers_timeout_does_not_end_anothers_wait(lab):
         link.stall()
         patient = pool.submit(publisher.publish_and_wait, "", "q", "patient")
         lab.wait_until(lambda: link.frames("Basic.Publish"))
-        with pytest.raises(UnconfirmedError, match="deadline") as caught:
+        with pytest.raises(UnconfirmedError, match=r"after 0\.1 s") as caught:
             publisher.publish_and_wait("", "q", "hasty", timeout=0.1)
         assert caught.value.report.failures[0].sent
         assert outcomes(publisher.flush(0)) == (0, 0, 0, 0)

@@ -46,7 +46,7 @@ class Outbound:
             return not messages
 
         if not self.io.wait_until(are_done, timeout):
-            self.sender.hurry(messages)
+            self.sender.hurry(messages, timeout)
             if not self.io.wait_until(are_done, GRACE_SECONDS):
                 raise TimeoutError("The publisher's thread is stuck. Does on_outcome block?")
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ MAX_EXPIRATION_MS = 315_360_000_000  # RabbitMQ's limit: ten years.
 
 @dataclass(slots=True, eq=False)
 class Outgoing:
-    """Once it is handed to the sender, only the I/O thread changes it, but for `deadline`."""
+    """Once it is handed to the sender, only the I/O thread changes it, but for its deadline."""
 
     id: str
     """Empty only for the copy of a message that came with none."""
@@ -28,6 +29,7 @@ class Outgoing:
     """Shared between messages that differ only in their ID, which is filled in at sending."""
     header_bytes: int = 0
     deadline: float = math.inf
+    timeout: float = math.inf
     thread: int | None = None
     """Whose `flush` will report the outcome. None if `on_done` takes it."""
     on_done: "Callable[[Outgoing], object] | None" = None
@@ -39,6 +41,9 @@ class Outgoing:
     returned: str = ""
     maybe_stored: bool = False
     is_suspect: bool = False
+
+    def allow(self, timeout: float) -> None:
+        self.timeout, self.deadline = timeout, time.monotonic() + timeout
 
 
 def as_bytes(body: Any) -> bytes:

@@ -6,7 +6,6 @@ import contextlib
 import math
 import os
 import threading
-import time
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 from types import TracebackType
@@ -116,7 +115,7 @@ class ConfirmedPublisher:
             self._wait_for_room(outbound)
         message.thread = self._this_thread.ident or self._this_thread.register()
         if self._on_outcome:
-            message.deadline = time.monotonic() + self._timeout
+            message.allow(self._timeout)
         sender.take(message)
         return message.id
 
@@ -135,7 +134,8 @@ class ConfirmedPublisher:
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
         message = self._prepare(outbound, exchange, routing_key, body, properties)
         done: SimpleQueue[Outgoing] = SimpleQueue()
-        message.deadline, message.on_done = time.monotonic() + timeout, done.put
+        message.on_done = done.put
+        message.allow(timeout)
         outbound.sender.take(message)
         with contextlib.suppress(Empty):
             done.get(timeout=timeout + GRACE_SECONDS)
@@ -158,7 +158,8 @@ class ConfirmedPublisher:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(done.set)
 
-        message.deadline, message.on_done = time.monotonic() + timeout, on_done
+        message.on_done = on_done
+        message.allow(timeout)
         outbound.sender.take(message)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout + GRACE_SECONDS):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -93,11 +93,15 @@ class Sender:
             return "the broker has not answered"
         return f"no connection: {self.line.last_loss}"
 
-    def hurry(self, messages: Iterable[Outgoing]) -> None:
+    def hurry(self, messages: Iterable[Outgoing], waited: float) -> None:
         """Bring these messages' deadlines forward to now."""
         for message in messages:
-            message.deadline = 0
+            message.timeout, message.deadline = waited, 0
         self._io.call(self._keep_deadlines)
+
+    def give_up(self, reason: str) -> None:
+        self._admit()
+        self._give_up(list(self._pending), reason)
 
     def end(self) -> None:
         """Once the loop has stopped, nobody may be left waiting."""
@@ -130,11 +134,12 @@ class Sender:
     def _keep_deadlines(self) -> None:
         self._admit()
         now = time.monotonic()
-        if overdue := [message for message in self._pending if message.deadline <= now]:
-            self._give_up(overdue, f"at its deadline, {self.why_waiting()}")
-            self._to_send = deque(message for message in self._to_send if not message.outcome)
-            # What is held back from a dead connection can still go to the next node.
-            self._is_silent = self._unconfirmed.has_gone_silent()
+        overdue: defaultdict[float, list[Outgoing]] = defaultdict(list)
+        for message in self._pending:
+            if message.deadline <= now:
+                overdue[message.timeout].append(message)
+        for timeout, messages in overdue.items():
+            self._give_up(messages, f"after {timeout:g} s, {self.why_waiting()}")
         # Leaving now harms no message. But an alarm would block the next connection as well.
         if self._unconfirmed.is_all_overdue() and not self.line.blocked:
             self.line.drop(TimeoutError("the broker has stopped answering"))
@@ -226,6 +231,9 @@ class Sender:
         self._settle(
             [each for each in messages if not each.sends], "unknown", f"not sent; {reason}"
         )
+        self._to_send = deque(message for message in self._to_send if not message.outcome)
+        # What is held back from a dead connection can still go to the next node.
+        self._is_silent = self._unconfirmed.has_gone_silent()
 
     def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
         if not messages:

@@ -182,7 +182,7 @@ class Subscription:
     def _lose(self, reason: BaseException) -> None:
         """The broker delivers all that was unacked again, so what is not begun here must not be."""
         self._channel, self.unacked = None, {}
-        self.copier.hurry(self.copier.pending())
+        self.copier.give_up("its original has gone back to the broker")
         with contextlib.suppress(Empty):
             while self.inbox.get_nowait():
                 pass
