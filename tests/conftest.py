@@ -20,7 +20,8 @@ def broker():
 
 @pytest.fixture
 def lab(broker, request):
-    with labsupport.open_lab(re.sub(r"\W", "-", request.node.name)[:60]) as lab:
+    # The end of the name, which has the parameters.
+    with labsupport.open_lab(re.sub(r"\W", "_", request.node.name)[-60:]) as lab:
         yield lab
 
 

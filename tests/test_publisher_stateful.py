@@ -1,6 +1,8 @@
 """One publisher, with threads, cuts, stalls, nacks, returns, timeouts and interrupts at once."""
 
+import itertools
 import random
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +22,8 @@ ROUTES = {
     ("missing", "open"): 0.2,
 }
 TIMEOUTS = [0, 0.001, 0.02, None, None, None]
-THREADS, STEPS = 4, 250
+HARMS = ["cut", "Basic.Publish", "Basic.Ack"] * 2 + [0.01, 0.05, 0.4, 0.4]  # Seconds of a stall.
+THREADS = 4
 
 
 @dataclass
@@ -36,8 +39,8 @@ class Model:
     told: list = field(default_factory=list)
 
 
-def call_at_random(publisher, model, chance, thread):
-    for step in range(STEPS):
+def call_at_random(publisher, model, chance, thread, done):
+    for step in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
         message_id = f"{thread}-{step}"
         route = model.routes[message_id] = chance.choices(list(ROUTES), ROUTES.values())[0]
         message = (
@@ -64,18 +67,17 @@ def call_at_random(publisher, model, chance, thread):
             assert action in ("publish", "interrupt")
 
 
-def harm_at_random(link, chance, callers):
-    while not all(caller.done() for caller in callers):
+def harm_at_random(link, chance):
+    for harm in chance.sample(HARMS, len(HARMS)):
         time.sleep(chance.uniform(0.05, 0.25))
-        match chance.choice(["cut", "Basic.Publish", "Basic.Ack", "stall", "stall"]):
-            case "cut":
-                link.cut()
-            case "stall":
-                link.stall()
-                time.sleep(chance.choice([0.01, 0.05, 0.4]))
-                link.resume()
-            case frame:
-                link.cut_at(frame, nth=chance.randint(1, 5))
+        if harm == "cut":
+            link.cut()
+        elif isinstance(harm, str):
+            link.cut_at(harm, nth=chance.randint(1, 5))
+        else:
+            link.stall()
+            time.sleep(harm)
+            link.resume()
 
 
 @pytest.mark.parametrize(
@@ -90,12 +92,16 @@ def test_each_message_gets_one_outcome_and_the_queue_agrees(lab, seed):
     on_outcome = (lambda outcome, id: model.told.append((id, outcome))) if seed % 2 else None
     options = {"window": 20, "timeout": 0.3, "resends": resends, "backoff": 0.005}
     with ConfirmedPublisher(link.url, on_outcome=on_outcome, **options) as publisher:
+        done = threading.Event()
         with ThreadPoolExecutor(THREADS) as pool:
             callers = [
-                pool.submit(call_at_random, publisher, model, random.Random(f"{seed}-{n}"), n)
+                pool.submit(call_at_random, publisher, model, random.Random(f"{seed}-{n}"), n, done)
                 for n in range(THREADS)
             ]
-            harm_at_random(link, random.Random(seed), callers)
+            try:
+                harm_at_random(link, random.Random(seed))
+            finally:
+                done.set()
         for caller in callers:
             caller.result()
         model.reports.append(publisher.flush())
