@@ -1,32 +1,15 @@
 """RetryingConsumer beside other clients, emptying a full quorum queue, in one interleaved run."""
 
-import json
 from typing import Annotated
 
-import pika
 import typer
 
+from benchmarks.backlog import QUEUES, fill
 from benchmarks.comparing import compare
-from benchmarks.consuming_clients import CLIENTS, QUEUES, Job
-from labsupport import ConfirmedPublisher, Lab, open_lab
+from benchmarks.consuming_clients import CLIENTS, Job
+from labsupport import open_lab
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.broker.handshake import brief_channel
 from labsupport.experiments.throughput import MIB
-
-JSON = pika.BasicProperties(content_type="application/json")
-
-
-def fill(lab: Lab, size: int, count: int) -> None:
-    """New queues, with `count` orders of `size` bytes each."""
-    with brief_channel(lab.address) as channel:
-        for name in QUEUES.names():
-            channel.queue_delete(name)
-        QUEUES.declare(channel)
-    padding = "x" * (size - len(json.dumps({"order": count, "cents": 2400, "note": ""})))
-    with ConfirmedPublisher(lab.url) as publisher:
-        for order in range(count):
-            body = f'{{"order": {order}, "cents": 2400, "note": "{padding}"}}'
-            publisher.publish("", QUEUES.name, body, JSON)
 
 
 def main(

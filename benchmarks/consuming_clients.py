@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +15,10 @@ import kombu
 import pika
 from faststream.rabbit import Channel, RabbitBroker, RabbitQueue
 
-from labsupport.messaging import Delivery, RetryingConsumer, RetryQueues
+from benchmarks.backlog import QUEUES
+from benchmarks.bare_loop import run_select_connection
+from labsupport.messaging import Delivery, RetryingConsumer
 
-QUEUES = RetryQueues("orders", delays=[0.001])
 PATIENCE = 120
 
 
@@ -41,30 +43,32 @@ class Job:
         self.started = self.started or time.perf_counter()
         if self.sleep:
             time.sleep(self.sleep)
-        self.handled.add(data["order"])
-        if len(self.handled) == self.count:
-            self.seconds = time.perf_counter() - self.started
-            self.on_last()
+        self._count(data)
 
     async def handle_async(self, data: dict[str, Any]) -> None:
         """A sleep that blocked the loop would not be fair to an asyncio client."""
         self.started = self.started or time.perf_counter()
         if self.sleep:
             await asyncio.sleep(self.sleep)
+        self._count(data)
+
+    def _count(self, data: dict[str, Any]) -> None:
         self.handled.add(data["order"])
         if len(self.handled) == self.count:
             self.seconds = time.perf_counter() - self.started
             self.on_last()
 
 
-def retrying_consumer(job: Job, concurrency: int = 1, fail_every: int = 0) -> None:
+def retrying_consumer(job: Job, fail_every: int = 0, *, at_once: bool = False) -> None:
+    """`at_once` runs a handler for each message that it holds, as the asyncio clients do."""
+
     def handle(delivery: Delivery) -> None:
         if fail_every and delivery.attempt == 1 and delivery.data["order"] % fail_every == 1:
             raise TimeoutError("no answer from the bank")
         job.handle(delivery.data)
 
     consumer = RetryingConsumer(
-        job.url, QUEUES, handle, prefetch=job.prefetch, concurrency=min(concurrency, job.prefetch)
+        job.url, QUEUES, handle, prefetch=job.prefetch, concurrency=job.prefetch if at_once else 1
     )
     job.on_last = consumer.stop
     watchdog = threading.Timer(PATIENCE, consumer.stop)
@@ -82,23 +86,46 @@ def bare_pika(job: Job) -> None:
         if method.delivery_tag % gathered == 0 or job.seconds:
             channel.basic_ack(method.delivery_tag, multiple=True)
             if job.seconds:
-                connection.close()
+                channel.connection.close()
 
     def on_channel(channel: Any) -> None:
         channel.basic_qos(prefetch_count=job.prefetch)
         channel.basic_consume(QUEUES.name, on_message)
 
-    def on_open(opened: Any) -> None:
-        opened.channel(on_open_callback=on_channel)
+    run_select_connection(job.url, on_channel)
 
-    connection: Any = pika.SelectConnection(
-        pika.URLParameters(job.url),
-        on_open_callback=on_open,
-        on_close_callback=lambda *_: connection.ioloop.stop(),
-    )
-    connection.ioloop.call_later(PATIENCE, connection.ioloop.stop)
-    connection.ioloop.start()
-    connection.ioloop.close()
+
+def bare_pika_with_retries(job: Job) -> None:
+    """What the broker allows when one in five fails: the bare loop, with confirmed copies."""
+    originals: deque[int] = deque()  # Those whose copies are unconfirmed, oldest first.
+    copy = pika.BasicProperties(delivery_mode=2, headers={"attempt": 2})
+    channels: list[Any] = []
+    confirmed = 0
+
+    def on_message(channel: Any, method: Any, properties: Any, body: bytes) -> None:
+        data = json.loads(body)
+        if data["order"] % 5 == 1 and not properties.headers:
+            originals.append(method.delivery_tag)
+            channel.basic_publish("", QUEUES.waiting(QUEUES.delays[0]), body, copy)
+            return
+        job.handle(data)
+        channel.basic_ack(method.delivery_tag)
+        if job.seconds:
+            channel.connection.ioloop.call_later(0.1, channel.connection.close)
+
+    def on_confirm(frame: Any) -> None:
+        nonlocal confirmed
+        while confirmed < frame.method.delivery_tag:
+            confirmed += 1
+            channels[0].basic_ack(originals.popleft())
+
+    def on_channel(channel: Any) -> None:
+        channels.append(channel)
+        channel.confirm_delivery(on_confirm)
+        channel.basic_qos(prefetch_count=job.prefetch)
+        channel.basic_consume(QUEUES.name, on_message)
+
+    run_select_connection(job.url, on_channel)
 
 
 def with_kombu(job: Job, *, gather: bool = False) -> None:
@@ -162,8 +189,9 @@ async def _until_done(job: Job) -> None:
 CLIENTS: dict[str, Callable[[Job], None]] = {
     "RetryingConsumer": retrying_consumer,
     "RetryingConsumer, 1 in 5 fails once": partial(retrying_consumer, fail_every=5),
-    "RetryingConsumer, 100 at once": partial(retrying_consumer, concurrency=100),
+    "RetryingConsumer, all at once": partial(retrying_consumer, at_once=True),
     "pika SelectConnection, bare": bare_pika,
+    "pika SelectConnection, 1 in 5 fails once": bare_pika_with_retries,
     "kombu": with_kombu,
     "kombu, gathered acks": partial(with_kombu, gather=True),
     "aio-pika": with_aio_pika,

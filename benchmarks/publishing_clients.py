@@ -12,6 +12,7 @@ import amqp
 import pika
 from amqpstorm.uri_connection import UriConnection
 
+from benchmarks.bare_loop import run_select_connection
 from benchmarks.ceiling import bare_socket
 from labsupport.broker.address import Address
 from labsupport.experiments.strategies import QUEUE, STRATEGIES, Trial
@@ -41,7 +42,7 @@ def select_connection(address: Address, body: bytes, count: int, window: int) ->
                 sent += 1
             if confirmed == count:
                 seconds = time.perf_counter() - start
-                connection.close()
+                channel.connection.close()
 
         def begin(_frame: Any) -> None:
             nonlocal start
@@ -50,16 +51,7 @@ def select_connection(address: Address, body: bytes, count: int, window: int) ->
 
         channel.confirm_delivery(lambda answer: top_up(answer.method.delivery_tag), begin)
 
-    def on_open(opened: Any) -> None:
-        opened.channel(on_open_callback=on_channel)
-
-    connection: Any = pika.SelectConnection(
-        pika.URLParameters(address.url),
-        on_open_callback=on_open,
-        on_close_callback=lambda *_: connection.ioloop.stop(),
-    )
-    connection.ioloop.start()
-    connection.ioloop.close()
+    run_select_connection(address.url, on_channel)
     return seconds
 
 
@@ -81,18 +73,19 @@ def blocking_connection(address: Address, body: bytes, count: int, _window: int)
 
 
 def with_aio_pika(address: Address, body: bytes, count: int, window: int) -> float:
-    """Gathers up to 500 publishes at a time."""
+    """A sliding window of up to 500: that many tasks, each publishing one after another."""
 
     async def run() -> float:
         async with await aio_pika.connect(address.url) as connection:
             publish = (await connection.channel()).default_exchange.publish
-            step, mode = min(window, 500), aio_pika.DeliveryMode.PERSISTENT
+            left, mode = iter(range(count)), aio_pika.DeliveryMode.PERSISTENT
+
+            async def keep_publishing() -> None:
+                for _ in left:
+                    await publish(aio_pika.Message(body, delivery_mode=mode), QUEUE)
+
             start = time.perf_counter()
-            for done in range(0, count, step):
-                group = range(min(step, count - done))
-                await asyncio.gather(
-                    *(publish(aio_pika.Message(body, delivery_mode=mode), QUEUE) for _ in group)
-                )
+            await asyncio.gather(*(keep_publishing() for _ in range(min(window, 500))))
             return time.perf_counter() - start
 
     return asyncio.run(run())

@@ -137,6 +137,7 @@ def test_every_attempt_and_a_replay_see_the_message_as_first_published(shop):
         seen.append((*route, got.body, json.loads(json.dumps(got.headers))))
         got.headers["tags"].append("changed")
         got.headers.pop("tenant")
+        got.properties.correlation_id = 5
         raise TimeoutError
 
     for attempts in (3, 6):

@@ -34,7 +34,7 @@ class Attempts:
             exchange, key = origin.exchange, origin.routing_key
             # The handler's own, so that what it changes does not reach the copy.
             headers = properties.headers = copy_of_headers(origin.headers)
-        message_id = message_id_in(properties)
+        message_id, fields = message_id_in(properties), vars(properties).copy()
         delivery = Delivery(
             message_id, None, attempt, method.redelivered, body, headers, exchange, key, properties
         )
@@ -44,6 +44,7 @@ class Attempts:
             elif type(properties) is UnreadableProperties:
                 raise PermanentError(f"{properties.REASON}, so only its body is here")
             self._reader.complete(delivery)
+            message_id = message_id or delivery.id
             if (result := self._handler(delivery)) is not None:
                 _check_result(result)
         except (KeyboardInterrupt, SystemExit):
@@ -51,7 +52,7 @@ class Attempts:
         except BaseException as error:  # Such as asyncio.CancelledError.
             queue, notes = self._next_stop(delivery, attempt, error)
             origin = origin if arrived_with else Origin(exchange, key, {})
-            return copy_for(queue, message_id or delivery.id, body, properties, origin, notes)
+            return copy_for(queue, message_id, body, fields, origin, notes)
         self.counts["handled"] += 1
         return None
 

@@ -46,14 +46,19 @@ def origin_of(exchange: str, routing_key: str, headers: dict[Any, Any]) -> Origi
 
 
 def copy_for(
-    queue: str, message_id: str, body: bytes, properties: Any, origin: Origin, notes: dict[str, Any]
+    queue: str,
+    message_id: str,
+    body: bytes,
+    fields: dict[str, Any],
+    origin: Origin,
+    notes: dict[str, Any],
 ) -> Outgoing:
-    """A persistent copy that only `queue` gets, with `notes` added to its headers."""
+    """A persistent copy for `queue` alone. `fields` are its properties, and `notes` headers."""
     notes = {EXCHANGE: origin.exchange, ROUTING_KEY: origin.routing_key, **notes}
     headers = {DISGUISED.get(name, name): value for name, value in origin.headers.items()} | notes
     # The sender's expiry would delete a parked copy, and its user ID would get the copy refused.
-    changes = {"headers": headers, "delivery_mode": 2, "expiration": None, "user_id": None}
-    copy = pika.BasicProperties(**vars(properties) | changes)
+    fields = {**fields, "headers": headers, "delivery_mode": 2, "expiration": None, "user_id": None}
+    copy = pika.BasicProperties(**fields)
     try:
         header_bytes = check_properties(copy)
     except ValueError as error:

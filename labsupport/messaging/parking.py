@@ -53,7 +53,9 @@ def replay(
             elif (repaired := repair(body)) is not None:
                 message_id = message_id_in(properties) if had_id else ""
                 origin = _origin(queues.name, headers)
-                copy = copy_for(queues.name, message_id, as_bytes(repaired), properties, origin, {})
+                copy = copy_for(
+                    queues.name, message_id, as_bytes(repaired), vars(properties), origin, {}
+                )
                 lot.move(method.delivery_tag, copy)
                 moved += 1
     except Exception as error:

@@ -182,6 +182,9 @@ class ConfirmedPublisher:
 
     def close(self, timeout: float | None = None) -> None:
         """Flush and disconnect. Raises UnconfirmedError for failures that nobody has been told."""
+        if os.getpid() not in self._by_process:  # Unused since a fork.
+            self._is_closed = True
+            return
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
         self._is_closed = True
         try:
@@ -213,6 +216,7 @@ class ConfirmedPublisher:
         process = os.getpid()
         if outbound := self._by_process.get(process):
             return outbound
+        self._refuse_if_closed()
         # With no lock, since a fork can copy one that is held.
         new = Outbound(self._nodes, self._limits, self._on_outcome)
         if (outbound := self._by_process.setdefault(process, new)) is not new:
