@@ -49,10 +49,9 @@ def take_order(request: WSGIEnvironment) -> tuple[HTTPStatus, object]:
             return HTTPStatus.BAD_REQUEST, {"expected": {"id": "order-1", "cents": 2400}}
     try:
         publisher.publish_and_wait("", QUEUES.name, json.dumps(order), properties)
-    except UnconfirmedError as error:
-        # Not a "no": if it was sent, it may be charged all the same.
-        sent = error.report.failures[0].sent
-        return HTTPStatus.SERVICE_UNAVAILABLE, {"retry_with_id": name, "perhaps_taken": sent}
+    except UnconfirmedError:
+        # Not a "no": this try, or an earlier one, may be charged all the same.
+        return HTTPStatus.SERVICE_UNAVAILABLE, {"retry_with_id": name}
     return HTTPStatus.ACCEPTED, {"accepted": name}
 
 
@@ -70,11 +69,15 @@ def app(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[byt
 
 
 class Server(ThreadingMixIn, WSGIServer):
-    request_queue_size = 128
+    request_queue_size, daemon_threads = 128, True
 
 
 if __name__ == "__main__":
-    with publisher, make_server("127.0.0.1", int(os.getenv("PORT", "8000")), app, Server) as server:
-        logging.info("Taking orders at http://127.0.0.1:%d/orders", server.server_port)
-        with contextlib.suppress(KeyboardInterrupt):
-            server.serve_forever()
+    port = int(os.getenv("PORT", "8000"))
+    try:
+        server = make_server("127.0.0.1", port, app, Server)
+    except OSError as error:
+        raise SystemExit(f"Port {port}: {error.strerror}. Set PORT to another.") from None
+    logging.info("Taking orders at http://127.0.0.1:%d/orders", port)
+    with publisher, server, contextlib.suppress(KeyboardInterrupt):
+        server.serve_forever()

@@ -36,7 +36,7 @@ def test_any_mix_of_answers_settles_each_message_once_and_rightly(steps):
             observed += [(m.id, (kind, bool(m.returned))) for m in book.settle(number, multiple)]
             assert book.settle(number, multiple) == []
     assert observed == list(expected.items())
-    unanswered, _ = book.split_at_close("")
+    unanswered = book.split_at_close(ConnectionError()).perhaps_stored
     assert [each.id for each in unanswered] == list(book.by_id) == [f"id-{n}" for n in open_numbers]
 
 

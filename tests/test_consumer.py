@@ -169,10 +169,21 @@ def test_the_user_can_supply_the_decoding_and_the_id(shop):
     parked = [message.properties for message in shop.take(QUEUES.parked)]
     assert [each.headers["parked-because"].split("(")[0] for each in parked] == [
         "body cannot be decoded: UnicodeDecodeError",
-        "no message ID from id_of: KeyError",
-        "no message ID from id_of: TypeError",
+        "id_of failed: KeyError",
+        "id_of failed: TypeError",
     ]
-    assert [each.message_id for each in parked] == [None] * 3
+
+
+@pytest.mark.parametrize("message_id", [None, b"\xff", "a"])
+def test_id_of_sees_the_same_message_id_on_every_attempt(shop, message_id):
+    with shop.connect() as connection:
+        properties = pika.BasicProperties(message_id=message_id)
+        connection.channel().basic_publish("", "orders", "{}", properties)
+    with RetryingConsumer(shop.url, QUEUES, fail, id_of=lambda d: f"{d.properties.message_id!r}"):
+        shop.wait_for(QUEUES.parked, ready=1)
+        replay(shop.url, QUEUES)
+        shop.wait_for_events("failed", 6)
+    assert {event.id for event in shop.events()} == {repr(message_id)}
 
 
 def test_handlers_run_at_once_and_a_slow_one_holds_up_no_ack(shop):
@@ -243,6 +254,20 @@ def test_a_queue_that_is_deleted_under_it_stops_it_loudly_and_loses_nothing(shop
         shop.wait_until(lambda: not consumer.connected)
         assert "wait-50ms" in logged(caplog, "ERROR")[0]
     shop.wait_for("orders", ready=1)
+
+
+def test_a_failure_of_its_io_thread_is_raised_and_frees_what_it_held(shop, caplog):
+    send(shop, "a", "b")
+
+    def break_it(_delivery):
+        consumer._subscription.io.call(lambda: 1 / 0)
+        shop.wait_until(lambda: not consumer.connected)
+
+    consumer = RetryingConsumer(shop.url, QUEUES, break_it)
+    with pytest.raises(RuntimeError, match="I/O thread"):
+        consumer.run()
+    assert "ZeroDivisionError" in logged(caplog, "ERROR")[0]
+    shop.wait_for("orders", ready=2, consumers=0)
 
 
 def test_it_waits_for_its_work_queue_to_be_declared_again(shop):

@@ -1,3 +1,4 @@
+import asyncio
 import random
 import re
 import threading
@@ -164,6 +165,8 @@ def test_threads_can_share_one(lab):
         ("", "q", "x", pika.BasicProperties(expiration=5)),
         ("", "q", "x", pika.BasicProperties(expiration="5s")),
         ("", "q", "x", pika.BasicProperties(headers={"CC": "other"})),
+        ("", "q", "x", pika.BasicProperties(headers={b"CC": "other"})),
+        ("", "q", "x", pika.BasicProperties(reply_to="amq.rabbitmq.reply-to")),
         ("", "q", "x", {"message_id": "a"}),
         ("", "q", "x", pika.BasicProperties(message_id=7)),
         ("", "q", "x", pika.BasicProperties(message_id=0)),
@@ -210,7 +213,7 @@ def test_a_flush_does_not_wait_for_later_messages(lab):
     assert report.confirmed and not report.failures
 
 
-def test_on_outcome_can_publish_into_a_full_window(lab):
+def test_on_outcome_can_publish_into_a_full_window_and_during_close(lab):
     declare(lab, "fallback")
 
     def divert(outcome, _id):
@@ -220,12 +223,47 @@ def test_on_outcome_can_publish_into_a_full_window(lab):
     with ConfirmedPublisher(lab.url, window=1, on_outcome=divert) as publisher:
         publisher.publish("", "nowhere", "x")
         assert publisher.flush().returned == 1
-    assert lab.drain("fallback") == ["diverted"]
+        publisher.publish("", "nowhere", "returned while the block ends")
+    assert lab.drain("fallback") == ["diverted"] * 2
 
 
-def test_a_window_of_zero_is_refused(lab):
-    with pytest.raises(ValueError, match="window must be more than zero"):
-        ConfirmedPublisher(lab.url, window=0)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("window", 0),
+        ("timeout", None),
+        ("resends", -1),
+        ("on_outcome", 5),
+        ("on_outcome", asyncio.sleep),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_by_name(name, value):
+    with pytest.raises((TypeError, ValueError), match=f"{name} must"):
+        ConfirmedPublisher("amqp://127.0.0.1:1", **{name: value})
+
+
+def test_many_messages_to_a_missing_exchange_close_one_channel_between_them(lab):
+    declare(lab, "q")
+    link = lab.link()
+    with ConfirmedPublisher(link.url) as publisher:
+        link.stall()
+        for exchange in ["", "typo"] * 100:
+            publisher.publish(exchange, "q", "x")
+        link.resume()
+        report = publisher.flush()
+    assert outcomes(report) == (100, 0, 0, 100) and lab.counts("q").ready == 100
+    assert all("'typo'" in failure.reason and not failure.sent for failure in report.failures)
+    assert len(link.frames("Basic.Publish")) == 101
+
+
+def test_a_deadline_between_two_resends_keeps_the_brokers_last_word(lab):
+    declare(lab, "full", max_length=0, overflow="reject-publish")
+    with ConfirmedPublisher(lab.url, resends=8, backoff=20) as publisher:
+        for exchange in "typo", "":
+            publisher.publish(exchange, "full", "x")
+        missing, full = publisher.flush(2).failures
+    assert (full.outcome, missing.outcome, missing.sent) == ("nacked", "unknown", False)
+    assert "no exchange 'typo'" in missing.reason
 
 
 @pytest.mark.parametrize(
@@ -248,6 +286,7 @@ def test_a_message_that_closes_the_channel_takes_no_other_with_it(
             publisher.publish("", "q", str(number))
         report = publisher.flush()
     assert outcomes(report) == (2000, 0, 0, 1)
+    assert report.failures[0].sent == ("headers" in fields)  # That one closes the connection.
     assert report.failures[0].message_id == bad and re.search(clue, report.failures[0].reason)
     assert lab.drain("q") == [str(number) for number in range(2000)]
 

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pika
 import pytest
 
+import labsupport
 from labsupport import ConfirmedPublisher, UnconfirmedError
 from support import declare, interrupted, logged, outcomes, run, stored_ids, succeeded
 
@@ -83,6 +84,7 @@ def test_an_interrupt_at_any_point_leaves_the_books_right(lab, method, window):
             sure.append(publisher.publish("", "q", "before"))
             was_interrupted = interrupted(lambda: getattr(publisher, method)(*arguments), nth)
             sure.append(publisher.publish_and_wait("", "q", "after"))
+            publisher.flush()
             if not was_interrupted:
                 break
     stored = stored_ids(lab, "q")
@@ -209,6 +211,47 @@ def test_it_leaves_a_node_that_has_gone_silent_for_the_next(lab, caplog):
     assert not publisher.connected and lab.drain("q") == ["round it"]
     assert any(link.address.endpoint in line for line in logged(caplog))
     assert lab.address.password not in "".join(logged(caplog))
+
+
+def test_a_message_that_awaits_its_flush_does_not_keep_it_on_a_silent_node(lab):
+    declare(lab, "q")
+    link = lab.link()
+    with ConfirmedPublisher([link.url, lab.url], resends=1) as publisher:
+        link.stall()
+        publisher.publish("", "q", "no deadline yet")
+        with pytest.raises(UnconfirmedError):
+            publisher.publish_and_wait("", "q", "into the silence", timeout=0.2)
+        publisher.publish_and_wait("", "q", "round it", timeout=30)
+    assert sorted(lab.drain("q")) == ["no deadline yet", "round it"]
+
+
+@pytest.mark.slow
+def test_a_queue_that_never_answers_costs_neither_the_connection_nor_the_window():
+    with labsupport.open_lab("sick", nodes=3) as lab:
+        declare(lab, "sick", queue_type="quorum")
+        declare(lab, "sound")
+        same_id = pika.BasicProperties(message_id="same")
+        with ConfirmedPublisher(lab.url, window=2) as publisher:
+            publisher.publish_and_wait("", "sick", "while it is well")
+            lab.nodes[1].kill()
+            lab.nodes[2].kill()
+            for _ in range(6):
+                with pytest.raises(UnconfirmedError):
+                    publisher.publish_and_wait("", "sick", "x", same_id, timeout=0.3)
+                publisher.publish_and_wait("", "sound", "x", timeout=5)
+            assert publisher.counters["reconnects"] == 0
+
+
+def test_an_interrupted_flush_leaves_its_failures_for_the_next(lab):
+    with ConfirmedPublisher(lab.url) as publisher:
+        for nth in itertools.count(1):
+            lost, reports = publisher.publish("", "nowhere", "x"), []
+            lab.wait_until(lambda: not publisher.counters["pending"])
+            was_interrupted = interrupted(lambda: reports.append(publisher.flush()), nth)  # noqa: B023
+            reports.append(publisher.flush())
+            assert [failure.message_id for each in reports for failure in each.failures] == [lost]
+            if not was_interrupted:
+                break
 
 
 def test_failures_that_on_outcome_got_are_neither_hoarded_nor_raised(lab):

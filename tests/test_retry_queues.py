@@ -97,11 +97,25 @@ def test_replay_takes_a_clusters_urls_and_finds_the_route_of_what_the_broker_par
         shop.wait_for("orders", ready=1)
         channel.basic_reject(channel.basic_get("orders")[0].delivery_tag, requeue=False)
     shop.wait_for(QUEUES.parked, ready=1)
+    assert replay(shop.url, QUEUES, lambda _body: None) == 0
     assert replay([gone.url, shop.url], QUEUES) == 1
     seen = []
     with RetryingConsumer([gone.url, shop.url], QUEUES, seen.append):
         (got,) = shop.wait_until(lambda: seen)
     assert (got.exchange, got.routing_key, got.headers) == ("amq.topic", "a.b", {})
+
+
+def test_what_replay_leaves_does_not_wear_out_under_a_delivery_limit_policy(lab):
+    lab.set_policy("limit", "^orders", {"delivery-limit": 2})
+    QUEUES.declare_on(lab.url)
+    send(lab, *"abc", body="garbled")
+    with RetryingConsumer(lab.url, QUEUES, succeed):
+        lab.wait_for(QUEUES.parked, ready=3)
+    assert [replay(lab.url, QUEUES, lambda _body: None) for _ in range(5)] == [0] * 5
+    parked = [message.properties for message in lab.take(QUEUES.parked)]
+    assert [(each.message_id, each.headers["parked-because"]) for each in parked] == [
+        (id, "body is not JSON") for id in "abc"
+    ]
 
 
 def test_replay_names_a_missing_parking_lot(lab):
@@ -173,7 +187,15 @@ def test_queues_of_format_1_still_work_with_what_they_hold(lab, caplog, adapter)
 
 @pytest.mark.parametrize(
     "options",
-    [{"delays": [0]}, {"max_length": 0}, {"max_length": 2.5}, {"max_length": 5, "existing": True}],
+    [
+        {"delays": [0]},
+        {"delays": 5},
+        {"delays": ["1"]},
+        {"delays": map(float, "12")},
+        {"max_length": 0},
+        {"max_length": 2.5},
+        {"max_length": 5, "existing": True},
+    ],
 )
 def test_queues_that_cannot_be_are_refused(options):
     with pytest.raises(ValueError, match=r"must be|keeps its own"):

@@ -7,8 +7,8 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from .connection import UnreadableProperties
-from .copies import ATTEMPT, PARKED_BECAUSE, Origin, copy_for, origin_of
-from .delivery import Delivery, PermanentError, Reader, describe, message_id_in
+from .copies import ATTEMPT, PARKED_BECAUSE, Origin, copy_for, origin_of, usable_id
+from .delivery import Delivery, PermanentError, Reader, describe
 from .logs import LOGGER, Throttle
 from .outgoing import Outgoing, copy_of_headers
 from .retries import RetryQueues
@@ -27,14 +27,16 @@ class Attempts:
     def make(self, method: Any, properties: Any, body: bytes) -> Outgoing | None:
         """None on success, or else the copy that must take the message's place."""
         exchange, key, arrived_with = method.exchange, method.routing_key, properties.headers
-        attempt = 1
+        # Kept apart from what the handler gets, so that its changes do not reach the copy.
+        fields, attempt = vars(properties).copy(), 1
         headers: dict[Any, Any] = {}
         if arrived_with:
-            attempt, origin = arrived_with.get(ATTEMPT, 1), origin_of(exchange, key, arrived_with)
+            attempt = arrived_with.get(ATTEMPT, 1)
+            origin = origin_of(exchange, key, properties.message_id, arrived_with)
             exchange, key = origin.exchange, origin.routing_key
-            # The handler's own, so that what it changes does not reach the copy.
+            properties.message_id = origin.message_id
             headers = properties.headers = copy_of_headers(origin.headers)
-        message_id, fields = message_id_in(properties), vars(properties).copy()
+        message_id = usable_id(properties.message_id)
         delivery = Delivery(
             message_id, None, attempt, method.redelivered, body, headers, exchange, key, properties
         )
@@ -44,15 +46,14 @@ class Attempts:
             elif type(properties) is UnreadableProperties:
                 raise PermanentError(f"{properties.REASON}, so only its body is here")
             self._reader.complete(delivery)
-            message_id = message_id or delivery.id
             if (result := self._handler(delivery)) is not None:
                 _check_result(result)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # Such as asyncio.CancelledError.
             queue, notes = self._next_stop(delivery, attempt, error)
-            origin = origin if arrived_with else Origin(exchange, key, {})
-            return copy_for(queue, message_id, body, fields, origin, notes)
+            origin = origin if arrived_with else Origin(exchange, key, fields["message_id"], {})
+            return copy_for(queue, body, fields, origin, notes)
         self.counts["handled"] += 1
         return None
 

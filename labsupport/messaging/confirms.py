@@ -1,10 +1,32 @@
 """Bookkeeping: what may go out on a channel now, and which messages each answer settles."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from pika import spec
 
 from .outgoing import Outgoing
 
 MAX_SHAPES = 10_000
+BEFORE_ROUTING = (spec.ACCESS_REFUSED, spec.PRECONDITION_FAILED)
+REFUSED_EXCHANGE = re.compile(
+    r"\w+ - (?:no|write access to|cannot publish to internal) exchange '(.*?)' in vhost '"
+)
+
+
+class Split(NamedTuple):
+    """What became of the messages on a channel that is gone."""
+
+    perhaps_stored: list[Outgoing]
+    refused: list[Outgoing]
+    unread: list[Outgoing]
+
+
+def refused_exchange(reason: BaseException) -> str | None:
+    """The exchange that takes no message, if that is why a channel was closed."""
+    found = REFUSED_EXCHANGE.match(getattr(reason, "reply_text", ""))
+    return found[1] if found else None
 
 
 def shape_of(message: Outgoing) -> Hashable:
@@ -23,9 +45,9 @@ class Unconfirmed:
         self.by_id: dict[str, Outgoing] = {}
         self._by_number: dict[int, Outgoing] = {}
         self._window, self._room_bytes = window, window_bytes
-        self._published = self._settled_up_to = self._highest_answered = 0
+        self._published = self._settled_up_to = 0
         self._taken_shapes: set[Hashable] = {ALWAYS_TAKEN}
-        self._alone: Outgoing | None = None
+        self.alone: Outgoing | None = None
 
     def add(self, message: Outgoing) -> bool:
         """False if it must wait for an answer. Otherwise publish it next, as the numbers assume.
@@ -38,13 +60,13 @@ class Unconfirmed:
         alone = message.is_suspect or shape_of(message) not in self._taken_shapes
         if in_flight and (
             alone
-            or self._alone
+            or self.alone
             or message.id in in_flight
             or len(in_flight) >= self._window
             or self._room_bytes <= 0
         ):
             return False
-        self._alone = message if alone else None
+        self.alone = message if alone else None
         self._published += 1
         self._by_number[self._published] = in_flight[message.id] = message
         self._room_bytes -= len(message.body)
@@ -61,37 +83,33 @@ class Unconfirmed:
         numbers = range(self._settled_up_to + 1 if multiple else last, last + 1)
         if multiple:
             self._settled_up_to = max(self._settled_up_to, last)
-        self._highest_answered = max(self._highest_answered, last)
-        take = self._by_number.pop
-        settled = [message for each in numbers if (message := take(each, None))]
-        for message in settled:
-            del self.by_id[message.id]
-            self._room_bytes += len(message.body)
-        if self._alone and settled:
+        settled = self.remove(numbers)
+        if self.alone and settled:
             if len(self._taken_shapes) > MAX_SHAPES:
                 self._taken_shapes = {ALWAYS_TAKEN}
-            self._taken_shapes.add(shape_of(self._alone))
+            self._taken_shapes.add(shape_of(self.alone))
         return settled
 
-    def has_gone_silent(self) -> bool:
-        """A message is overdue, and nothing that was sent after it has an answer either."""
-        return any(
-            message.outcome and number > self._highest_answered
-            for number, message in self._by_number.items()
-        )
+    def remove(self, numbers: Iterable[int]) -> list[Outgoing]:
+        take = self._by_number.pop
+        removed = [message for each in numbers if (message := take(each, None))]
+        for message in removed:
+            del self.by_id[message.id]
+            self._room_bytes += len(message.body)
+        return removed
 
-    def is_all_overdue(self) -> bool:
-        return bool(self.by_id) and all(message.outcome for message in self.by_id.values())
+    def overdue(self) -> list[int]:
+        return [number for number, message in self._by_number.items() if message.outcome]
 
-    def split_at_close(self, reply_text: str) -> tuple[list[Outgoing], list[Outgoing]]:
-        """Once the channel is gone: what may be stored, and what the broker surely threw away.
+    def split_at_close(self, reason: BaseException) -> Split:
+        """The broker reads nothing after the message for which it closes a channel.
 
-        It reads nothing after the message that closed the channel. If that names a missing
-        exchange, it was at the latest the last message to that exchange.
+        If it names an exchange, that message was at the latest the last one to that exchange.
         """
-        messages = list(self._by_number.values())
-        for end in range(len(messages), 0, -1):
-            missing = f"NOT_FOUND - no exchange '{messages[end - 1].exchange}' in vhost "
-            if reply_text.startswith(missing):
-                return messages[:end], messages[end:]
-        return messages, []
+        messages, exchange = list(self._by_number.values()), refused_exchange(reason)
+        if len(messages) == 1 and getattr(reason, "reply_code", 0) in BEFORE_ROUTING:
+            return Split([], messages, [])
+        for place in reversed(range(len(messages))):
+            if messages[place].exchange == exchange:
+                return Split(messages[:place], [messages[place]], messages[place + 1 :])
+        return Split(messages, [], [])

@@ -1,24 +1,19 @@
 """A consumer that retries with backoff, and parks what it cannot handle."""
 
-import inspect
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 from .attempts import Attempts
 from .delivery import Decode, Delivery, IdOf, Reader, json_object
 from .retries import RetryQueues
+from .settings import check_function, check_range
 from .subscription import Subscription
 from .urls import read_urls
 
 MAX_PREFETCH = 65_535
 MAX_CONCURRENCY = 1000
-DEFERS_ITS_WORK = (
-    inspect.iscoroutinefunction,
-    inspect.isgeneratorfunction,
-    inspect.isasyncgenfunction,
-)
 
 
 class RetryingConsumer:
@@ -50,13 +45,13 @@ class RetryingConsumer:
         decode: Decode = json_object,
         id_of: IdOf | None = None,
     ) -> None:
-        _check_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        check_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
         prefetch = max(20, 2 * concurrency) if prefetch is None else prefetch
-        _check_range("prefetch", prefetch, concurrency, MAX_PREFETCH)
+        check_range("prefetch", prefetch, concurrency, MAX_PREFETCH)
         if not isinstance(queues, RetryQueues):
             raise TypeError(f"queues must be a RetryQueues, as in RetryQueues({queues!r}).")
         for name, function in ("handler", handler), ("decode", decode), ("id_of", id_of or id):
-            _check_function(name, function)
+            check_function(name, function)
         reader = Reader(decode, id_of, [required] if isinstance(required, str) else list(required))
         self._nodes, self._queues, self._prefetch = read_urls(urls), queues, prefetch
         # Each thread counts for itself, so that none needs a lock.
@@ -156,19 +151,3 @@ def _work(subscription: Subscription, attempts: Attempts) -> None:
     except BaseException as error:
         subscription.fail(error)
     subscription.halt()  # Passes the call on to the next thread.
-
-
-def _check_range(name: str, value: object, lowest: int, highest: int) -> None:
-    if not (isinstance(value, int) and lowest <= value <= highest):
-        raise ValueError(
-            f"{name} must be a whole number from {lowest} to {highest}, not {value!r}."
-        )
-
-
-def _check_function(name: str, function: Any) -> None:
-    if not callable(function):
-        raise TypeError(f"{name} must be a function, not {function!r}.")
-    if any(test(function) or test(function.__call__) for test in DEFERS_ITS_WORK):
-        raise TypeError(
-            f"{name} must do its work before it returns, so it cannot be `async def` or `yield`."
-        )

@@ -72,11 +72,6 @@ class Reader:
             raise PermanentError(f"missing field: {', '.join(missing)}")
 
 
-def message_id_in(properties: Any) -> str:
-    """pika gives an ID that is not UTF-8 as bytes, which counts as none."""
-    return properties.message_id if type(properties.message_id) is str else ""
-
-
 def describe(error: BaseException, how: Callable[[object], str] = repr) -> str:
     """Short and valid UTF-8, so that it fits in a header, whatever the exception holds or does."""
     try:
@@ -90,10 +85,10 @@ def _own_id(id_of: IdOf, delivery: Delivery) -> str:
         found = id_of(delivery)
         # Anything else, such as None or a dict, would make different messages look like one.
         if isinstance(found, bool) or not isinstance(found, str | int | UUID) or found == "":
-            raise TypeError(f"it gave {found!r:.60}, not a str, an int or a UUID")
+            raise TypeError(f"it gave {found!r:.60}, and an ID is some text, an int or a UUID")
         check_name("The ID", str(found))
     except Exception as error:
-        raise PermanentError(f"{NO_ID} from id_of: {describe(error)}") from error
+        raise PermanentError(f"id_of failed: {describe(error)}") from error
     return str(found)
 
 

@@ -1,20 +1,22 @@
-"""The thread on which pika runs, and the two ways in which other threads reach it."""
+"""The thread on which pika runs, and the ways in which other threads reach it."""
 
 import contextlib
+import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from pika.adapters.select_connection import IOLoop
 
 from .logs import LOGGER
 
+JOIN_SECONDS = 5
+
 
 class IOThread:
-    """Other threads use `call` and `wait_until`. An interrupt in either leaves nothing half done.
+    """Other threads use `call`, `wait_until` and `close`. An interrupt leaves nothing half done.
 
     That is why they use no Condition or Event, whose locks an interrupt can leave held.
     """
@@ -22,8 +24,10 @@ class IOThread:
     def __init__(self, name: str) -> None:
         self.name = name
         self.loop: Any = IOLoop()
-        self.has_ended = False
-        self._bells: deque[SimpleQueue[None]] = deque()
+        self.has_ended = self._is_closing = False
+        self.closers: list[Callable[[Callable[[], None]], None]] = []
+        """Each closes a connection, and then calls what it is given."""
+        self._bells: deque[queue.SimpleQueue[None]] = deque()
 
     def start(self, on_end: Callable[[], None]) -> None:
         """`on_end` runs last, however the loop ends."""
@@ -32,8 +36,12 @@ class IOThread:
         )
         self._thread.start()
 
-    def join(self, timeout: float) -> None:
-        self._thread.join(timeout)
+    def close(self) -> None:
+        """Close the connections, in the order in which they were made, and end the thread."""
+        if not self._is_closing:
+            self.call(self._close_next)
+        self._is_closing = True
+        self._thread.join(JOIN_SECONDS)
 
     @property
     def is_current(self) -> bool:
@@ -45,14 +53,14 @@ class IOThread:
     def wait_until(self, condition: Callable[[], object], timeout: float) -> bool:
         """Looks again after each `notify`. Gives up at the timeout, or when the thread ends."""
         deadline = time.monotonic() + timeout
-        bell: SimpleQueue[None] = SimpleQueue()
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         while not self.has_ended:
             self._bells.append(bell)  # Before looking, so that no change can fall in between.
             if condition():
                 return True
             if (left := deadline - time.monotonic()) <= 0:
                 return False
-            with contextlib.suppress(Empty):
+            with contextlib.suppress(queue.Empty):
                 bell.get(timeout=min(left, 1))
         return bool(condition())
 
@@ -60,14 +68,23 @@ class IOThread:
         for _ in range(len(self._bells)):
             self._bells.popleft().put(None)
 
+    def _close_next(self) -> None:
+        if self.closers:
+            self.closers.pop(0)(self._close_next)
+        else:
+            self.loop.stop()
+
     def _run(self, on_end: Callable[[], None]) -> None:
         try:
             self.loop.start()
         except BaseException:
             LOGGER.exception("The thread %s has failed.", self.name)
-        try:
-            self.loop.close()
-            on_end()
+            self._close_next()  # Or the broker would hold its deliveries for it.
+            self.loop.start()
         finally:
-            self.has_ended = True
-            self.notify()
+            try:
+                self.loop.close()
+                on_end()
+            finally:
+                self.has_ended = True
+                self.notify()

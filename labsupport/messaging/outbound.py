@@ -3,6 +3,7 @@
 import itertools
 import math
 import secrets
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import get_args
@@ -50,9 +51,12 @@ class Outbound:
             if not self.io.wait_until(are_done, GRACE_SECONDS):
                 raise TimeoutError("The publisher's thread is stuck. Does on_outcome block?")
 
-    def stop(self) -> None:
-        self.io.call(lambda: self.sender.line.close(self.io.loop.stop))
-        self.io.join(GRACE_SECONDS)
+    def wait_for_all(self, timeout: float) -> None:
+        """Also for those that on_outcome publishes meanwhile."""
+        deadline = time.monotonic() + timeout
+        self.wait_for(self.sender.pending(), timeout)
+        while (left := deadline - time.monotonic()) > 0 and (pending := self.sender.pending()):
+            self.wait_for(pending, left)
 
     def _tell(self, messages: list[Outgoing]) -> None:
         self._totals.update(count_outcomes(messages))

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import pika
 
 Outcome = Literal["confirmed", "returned", "nacked", "unknown"]
+DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
 MAX_NAME_BYTES = 255
 MAX_PROPERTIES_BYTES = 130_560  # RabbitMQ's usual frame, less room for its header and an ID.
 MAX_EXPIRATION_MS = 315_360_000_000  # RabbitMQ's limit: ten years.
@@ -21,7 +22,6 @@ class Outgoing:
     """Once it is handed to the sender, only the I/O thread changes it, but for its deadline."""
 
     id: str
-    """Empty only for the copy of a message that came with none."""
     exchange: str
     routing_key: str
     body: bytes
@@ -37,10 +37,17 @@ class Outgoing:
     reason: str = ""
     is_done: bool = False
     """It has its outcome, and that has been told."""
-    sends: int = 0
+    attempts: int = 0
+    refusals: int = 0
+    """Attempts that the broker turned away before routing, so that no queue can have them."""
+    last_failure: tuple[Outcome, str] | None = None
     returned: str = ""
     maybe_stored: bool = False
     is_suspect: bool = False
+
+    @property
+    def was_sent(self) -> bool:
+        return self.attempts > self.refusals
 
     def allow(self, timeout: float) -> None:
         self.timeout, self.deadline = timeout, time.monotonic() + timeout
@@ -86,11 +93,13 @@ def check_properties(properties: Any) -> int:
     ttl = properties.expiration
     if ttl is not None and not (ttl.isascii() and ttl.isdigit() and int(ttl) <= MAX_EXPIRATION_MS):
         raise ValueError(f"expiration must be whole milliseconds, as in '60000', not {ttl!r}.")
+    if properties.reply_to in (DIRECT_REPLY_TO, DIRECT_REPLY_TO.encode()):
+        raise ValueError("Direct reply-to needs the channel that consumes the reply. Name a queue.")
     if not properties.headers:
         return 0
-    for name in ("CC", "BCC"):
+    for name in ("CC", "BCC", b"CC", b"BCC"):
         if not isinstance(properties.headers.get(name, []), list):
-            raise ValueError(f"The header {name} must be a list of routing keys.")
+            raise ValueError(f"The header {name!r} must be a list of routing keys.")
     return size
 
 
@@ -104,5 +113,5 @@ def copy_of_headers(headers: dict[Any, Any]) -> dict[Any, Any]:
 def count_outcomes(messages: list[Outgoing]) -> Counter[Any]:
     """How many have each outcome, and how many resends that took."""
     counts: Counter[Any] = Counter([message.outcome for message in messages])
-    counts["resends"] = sum([message.sends - 1 for message in messages if message.sends > 1])
+    counts["resends"] = sum([each.attempts - 1 for each in messages if each.attempts > 1])
     return counts

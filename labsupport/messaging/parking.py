@@ -9,7 +9,7 @@ from pika import spec
 
 from .connection import UnreadableProperties
 from .copies import DEATHS, PARKED_BECAUSE, Origin, copy_for, origin_of
-from .delivery import NO_ID, message_id_in
+from .delivery import NO_ID
 from .io_thread import IOThread
 from .logs import LOGGER
 from .outgoing import Outgoing, as_bytes
@@ -19,6 +19,8 @@ from .sender import Limits, Sender
 from .urls import read_urls
 
 PATIENCE = 30
+UNREADABLE = f"{UnreadableProperties.REASON}. Take it out with Get messages in the management UI"
+WITHOUT_ID = f"{NO_ID}. Give the consumer an id_of, and replay with without_id=True"
 
 
 def replay(
@@ -41,23 +43,21 @@ def replay(
             if not (message := lot.get()):
                 break
             method, properties, body = message
-            headers = properties.headers or {}
-            had_id = headers.get(PARKED_BECAUSE) != NO_ID
             if isinstance(properties, UnreadableProperties):
-                fix = "Take it out with Get messages in the management UI"
-                left_because[f"{properties.REASON}. {fix}"] += 1
-            elif not (had_id or without_id):
-                left_because[
-                    f"{NO_ID}. Give the consumer an id_of, and replay without_id=True"
-                ] += 1
-            elif (repaired := repair(body)) is not None:
-                message_id = message_id_in(properties) if had_id else ""
-                origin = _origin(queues.name, headers)
-                copy = copy_for(
-                    queues.name, message_id, as_bytes(repaired), vars(properties), origin, {}
-                )
-                lot.move(method.delivery_tag, copy)
-                moved += 1
+                left_because[UNREADABLE] += 1
+                continue
+            fields, headers = vars(properties), properties.headers or {}
+            origin = _origin(queues.name, properties.message_id, headers)
+            if lacks_id := headers.get(PARKED_BECAUSE) == NO_ID and not without_id:
+                left_because[WITHOUT_ID] += 1
+            if lacks_id or (repaired := repair(body)) is None:
+                # To the back as a copy: a requeue would count toward a policy's delivery limit.
+                notes = {key: headers[key] for key in (PARKED_BECAUSE, *DEATHS) if key in headers}
+                copy = copy_for(queues.parked, body, fields, origin, notes)
+            else:
+                copy = copy_for(queues.name, as_bytes(repaired), fields, origin, {})
+            lot.move(method.delivery_tag, copy)
+            moved += copy.routing_key == queues.name
     except Exception as error:
         error.add_note(f"{moved} messages had been replayed. The rest are still parked.")
         raise
@@ -68,14 +68,18 @@ def replay(
     return moved
 
 
-def _origin(queue: str, headers: dict[Any, Any]) -> Origin:
+def _origin(queue: str, message_id: Any, headers: dict[Any, Any]) -> Origin:
     """Of a message that the broker parked before it was ever copied, only x-death has the route."""
     exchange, key, deaths = "", queue, headers.get("x-death")
     for death in deaths if isinstance(deaths, list) else ():
         match death:
             case {"queue": where, "exchange": via, "routing-keys": [first, *_]} if where == queue:
                 exchange, key = via, first
-    return origin_of(exchange, key, {name: headers[name] for name in headers if name not in DEATHS})
+    if headers.get(PARKED_BECAUSE) == NO_ID:
+        message_id = None  # Format 1 made one up, and did not say so.
+    return origin_of(
+        exchange, key, message_id, {name: headers[name] for name in headers if name not in DEATHS}
+    )
 
 
 class _ParkingLot:
@@ -88,7 +92,6 @@ class _ParkingLot:
         self._line = ReconnectingChannel(self._io, nodes, "replay", self._set_up, self._lose)
         self._sender = Sender(self._io, nodes, "replay's publisher", Limits())
         self._channel: Any = None
-        self._io.call(self._line.connect)
         self._io.start(on_end=self._sender.end)
 
     def count(self) -> int:
@@ -107,6 +110,8 @@ class _ParkingLot:
         return self._ask(lambda: self._channel.basic_get(self._name, got))
 
     def move(self, tag: int, copy: Outgoing) -> None:
+        """Send the copy, and ack the original if that is confirmed."""
+
         def acknowledge(_copy: Outgoing) -> None:
             if copy.outcome == "confirmed" and self._channel.is_open:
                 self._channel.basic_ack(tag)
@@ -116,14 +121,14 @@ class _ParkingLot:
         self._ask(lambda: self._sender.take(copy))
         if copy.outcome == "returned":
             raise missing_queue(copy.routing_key)
-        if copy.outcome != "confirmed":
+        is_full = copy.outcome == "nacked" and copy.routing_key == self._name  # Then it just stays.
+        if copy.outcome != "confirmed" and not is_full:
             raise ConnectionError(
                 f"The copy for {copy.routing_key!r} was {copy.outcome}: {copy.reason}."
             )
 
     def close(self) -> None:
-        self._io.call(lambda: self._line.close(lambda: self._sender.line.close(self._io.loop.stop)))
-        self._io.join(PATIENCE)
+        self._io.close()
 
     def _ask(self, request: Callable[[], object]) -> Any:
         self._io.call(lambda: self._channel.is_open and request())
@@ -137,7 +142,7 @@ class _ParkingLot:
         return reply
 
     def _set_up(self, channel: Any) -> None:
-        """Only the first channel is used: on another, the messages left would come round again."""
+        """Only the first channel is used, since a delivery tag means nothing on another."""
         self._channel = self._channel or channel
         channel.add_callback(lambda _frame: self._replies.put(None), [spec.Basic.GetEmpty], False)
         self._line.mark_ready(channel)

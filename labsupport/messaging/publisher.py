@@ -5,9 +5,11 @@ import atexit
 import contextlib
 import math
 import os
+import queue
+import sys
 import threading
 from collections.abc import Sequence
-from queue import Empty, SimpleQueue
+from numbers import Real
 from types import TracebackType
 from typing import Any, Self
 
@@ -17,11 +19,13 @@ from .outbound import GRACE_SECONDS, OnOutcome, Outbound
 from .outgoing import Outgoing, as_bytes, check_name, snapshot
 from .reports import Report, UnconfirmedError
 from .sender import Limits
+from .settings import check_amount, check_function
 from .urls import read_urls
 
 PLAIN = pika.BasicProperties()
 FOR_EVER = 1e6  # Seconds. Timers overflow on infinity.
 INTERRUPTED_SECONDS = 2
+CLOSED = "This publisher is closed. Make a new one."
 
 
 class _ThisThread(threading.local):
@@ -63,10 +67,11 @@ class ConfirmedPublisher:
         on_outcome: OnOutcome | None = None,
     ) -> None:
         for name, value in ("window", window), ("window_bytes", window_bytes), ("timeout", timeout):
-            if not value > 0:
-                raise ValueError(f"{name} must be more than zero, not {value}.")
-        if not (resends >= 0 and backoff >= 0):
-            raise ValueError("resends and backoff cannot be negative.")
+            check_amount(name, value)
+        for name, value in ("resends", resends), ("backoff", backoff):
+            check_amount(name, value, or_zero=True)
+        if on_outcome is not None:
+            check_function("on_outcome", on_outcome)
         self._nodes, self._limits = read_urls(urls), Limits(window, window_bytes, resends, backoff)
         self._timeout, self._on_outcome = min(timeout, FOR_EVER), on_outcome
         self._by_process: dict[int, Outbound] = {}
@@ -74,7 +79,7 @@ class ConfirmedPublisher:
         self._is_closed = False
         self._route: tuple[str, str] | None = None
         self._template: tuple[dict[str, Any], pika.BasicProperties] = ({}, PLAIN)
-        atexit.register(self.close)
+        atexit.register(self._close_at_exit)
         try:
             self._outbound().sender.line.require_first()
         except BaseException:
@@ -133,11 +138,11 @@ class ConfirmedPublisher:
         """
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
         message = self._prepare(outbound, exchange, routing_key, body, properties)
-        done: SimpleQueue[Outgoing] = SimpleQueue()
+        done: queue.SimpleQueue[Outgoing] = queue.SimpleQueue()
         message.on_done = done.put
         message.allow(timeout)
         outbound.sender.take(message)
-        with contextlib.suppress(Empty):
+        with contextlib.suppress(queue.Empty):
             done.get(timeout=timeout + GRACE_SECONDS)
         return _id_if_confirmed(message)
 
@@ -188,10 +193,10 @@ class ConfirmedPublisher:
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
         self._is_closed = True
         try:
-            outbound.wait_for(outbound.sender.pending(), timeout)
+            outbound.wait_for_all(timeout)
         finally:
-            outbound.stop()
-        atexit.unregister(self.close)
+            outbound.io.close()
+        atexit.unregister(self._close_at_exit)
         if not self._on_outcome and (report := outbound.tallies.take(but_for=())).failures:
             raise UnconfirmedError(report)
 
@@ -202,25 +207,32 @@ class ConfirmedPublisher:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         """An exception from the block goes on, with any failures as its `unconfirmed` report."""
-        is_interrupt = isinstance(error, KeyboardInterrupt)
         try:
-            self.close(min(INTERRUPTED_SECONDS, self._timeout) if is_interrupt else None)
+            self._close_after(error)
         except UnconfirmedError as unconfirmed:
             if error is None:
                 raise
             vars(error)["unconfirmed"] = unconfirmed.report
             error.add_note(f"{unconfirmed} This exception's `unconfirmed` has the report.")
 
+    def _close_after(self, error: BaseException | None) -> None:
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        self.close(min(INTERRUPTED_SECONDS, self._timeout) if is_interrupt else None)
+
+    def _close_at_exit(self) -> None:
+        self._close_after(getattr(sys, "last_value", None))
+
     def _outbound(self) -> Outbound:
         """This process's. A fork copies the parent's, without the thread that made it work."""
         process = os.getpid()
         if outbound := self._by_process.get(process):
             return outbound
-        self._refuse_if_closed()
+        if self._is_closed:
+            raise RuntimeError(CLOSED)
         # With no lock, since a fork can copy one that is held.
         new = Outbound(self._nodes, self._limits, self._on_outcome)
         if (outbound := self._by_process.setdefault(process, new)) is not new:
-            new.stop()
+            new.io.close()
         return outbound
 
     def _outbound_to_wait_on(self) -> Outbound:
@@ -229,8 +241,8 @@ class ConfirmedPublisher:
         return outbound
 
     def _seconds(self, timeout: float | None) -> float:
-        if timeout is not None and math.isnan(timeout):
-            raise ValueError("timeout must be a number of seconds, not nan.")
+        if timeout is not None and not (isinstance(timeout, Real) and not math.isnan(timeout)):
+            raise ValueError(f"timeout must be a number of seconds, not {timeout!r}.")
         return self._timeout if timeout is None else max(0, min(timeout, FOR_EVER))
 
     def _prepare(
@@ -241,7 +253,8 @@ class ConfirmedPublisher:
         body: bytes | str,
         properties: pika.BasicProperties | None,
     ) -> Outgoing:
-        self._refuse_if_closed()
+        if self._is_closed and not outbound.io.is_current:  # `close` waits for on_outcome's too.
+            raise RuntimeError(CLOSED)
         if type(body) is not bytes:
             body = as_bytes(body)
         if (exchange, routing_key) != self._route:
@@ -267,16 +280,13 @@ class ConfirmedPublisher:
         message_id = own_id or next(outbound.ids)
         return Outgoing(message_id, exchange, routing_key, body, template, header_bytes)
 
-    def _refuse_if_closed(self) -> None:
-        if self._is_closed:
-            raise RuntimeError("This publisher is closed. Make a new one.")
-
     def _wait_for_room(self, outbound: Outbound) -> None:
         sender = outbound.sender
         has_room = outbound.io.wait_until(
             lambda: self._is_closed or not sender.is_full(), self._timeout
         )
-        self._refuse_if_closed()
+        if self._is_closed:
+            raise RuntimeError(CLOSED)
         if not has_room:
             raise TimeoutError(
                 f"This message was not sent. The window has been full for {self._timeout:g} s: "

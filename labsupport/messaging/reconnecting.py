@@ -66,6 +66,8 @@ class ReconnectingChannel:
         self._failures = 0
         self._on_closed: Callable[[], None] | None = None
         self._throttle = Throttle()
+        io.closers.append(self._close)
+        io.call(self._connect)
 
     def await_first(self, timeout: float | None = None) -> bool:
         """Wait until a channel has been ready, or each node has failed once, and say which."""
@@ -79,21 +81,6 @@ class ReconnectingChannel:
         """A wrong URL should fail now, and not turn into an endless series of reconnections."""
         if not self.await_first():
             raise cannot_connect(self._role, self.last_loss)
-
-    def connect(self) -> None:
-        if self._on_closed:
-            return
-        self._node = next(self._nodes)
-        connection = self._connection = Connection(
-            parameters_for(self._node),
-            self._open_channel,
-            self._closed,
-            self._closed,
-            self._io.loop,
-        )
-        connection.add_on_connection_blocked_callback(self._note_blocking)
-        connection.add_on_connection_unblocked_callback(self._note_blocking)
-        self._unclosed.add(connection)
 
     def mark_ready(self, channel: Any) -> None:
         if not (channel.is_open and channel.connection is self._connection):
@@ -110,11 +97,26 @@ class ReconnectingChannel:
             return
         self._let_go()
         self._lose(reason, "connection")
-        self._io.loop.call_later(backoff(self._failures // self._node_count), self.connect)
+        self._io.loop.call_later(backoff(self._failures // self._node_count), self._connect)
         self._failures += 1
         self._io.notify()
 
-    def close(self, on_closed: Callable[[], None]) -> None:
+    def _connect(self) -> None:
+        if self._on_closed:
+            return
+        self._node = next(self._nodes)
+        connection = self._connection = Connection(
+            parameters_for(self._node),
+            self._open_channel,
+            self._closed,
+            self._closed,
+            self._io.loop,
+        )
+        connection.add_on_connection_blocked_callback(self._note_blocking)
+        connection.add_on_connection_unblocked_callback(self._note_blocking)
+        self._unclosed.add(connection)
+
+    def _close(self, on_closed: Callable[[], None]) -> None:
         """Send what is buffered and close for good, which takes CLOSE_SECONDS at the most."""
         self._on_closed = on_closed
         if self._connection:

@@ -43,7 +43,7 @@ class Failure:
             message.routing_key,
             message.body,
             properties,
-            sent=message.sends > 0 or message.outcome is None,
+            sent=message.was_sent or message.outcome is None,
         )
 
 
@@ -69,7 +69,7 @@ class UnconfirmedError(Exception):
     @classmethod
     def of(cls, message: Outgoing) -> Self:
         failure = Failure.of(message)
-        counts = {str(failure.outcome): 1, "resends": max(message.sends - 1, 0)}
+        counts = {str(failure.outcome): 1, "resends": max(message.attempts - 1, 0)}
         return cls(Report(**counts, failures=[failure]))
 
     def __str__(self) -> str:
@@ -97,6 +97,7 @@ class Tallies:
     def __init__(self, most_bytes: float) -> None:
         self._most_bytes, self._bytes = most_bytes, 0
         self._by_thread: dict[int, Tally] = {}
+        self._claims = threading.local()
         self._lock = threading.RLock()  # A signal handler may flush in the middle of a flush.
 
     def add(self, messages: Iterable[Outgoing]) -> None:
@@ -107,18 +108,18 @@ class Tallies:
 
     def take(self, but_for: Container[int | None]) -> Report:
         """A report on the messages of every thread, but for these."""
-        counts: Counter[str] = Counter()
-        failures: list[Failure] = []
+        # They stay claimed until the last line, so that after an interrupt the next call has them.
+        claimed = vars(self._claims).setdefault("tallies", [])
         with self._lock:
-            taken = {key: each for key, each in self._by_thread.items() if key not in but_for}
-            for tally in taken.values():
-                counts.update(tally.counts)
-                failures += tally.failures
-            report = Report(**counts, failures=failures)
-            if left_out := report.returned + report.nacked + report.unknown - len(failures):
-                LOGGER.warning("A report counts %d failures that only on_outcome got.", left_out)
-            rest = {key: each for key, each in self._by_thread.items() if key not in taken}
-            self._by_thread, self._bytes = rest, sum(each.failure_bytes for each in rest.values())
+            for thread in [thread for thread in self._by_thread if thread not in but_for]:
+                claimed += [self._by_thread[thread]]
+                del self._by_thread[thread]
+            self._bytes = sum(tally.failure_bytes for tally in self._by_thread.values())
+        counts = sum((tally.counts for tally in claimed), Counter[str]())
+        report = Report(**counts, failures=[each for tally in claimed for each in tally.failures])
+        if left_out := report.returned + report.nacked + report.unknown - len(report.failures):
+            LOGGER.warning("A report counts %d failures that only on_outcome got.", left_out)
+        self._claims.tallies = []
         return report
 
     def _add(self, tally: Tally, messages: list[Outgoing]) -> None:

@@ -1,8 +1,9 @@
 """The queues behind delayed retries."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import pika
@@ -31,8 +32,14 @@ class RetryQueues:
     """Someone else declares the work queue, with whatever type and arguments they like."""
 
     def __post_init__(self) -> None:
-        if not all(0.001 <= delay <= MAX_EXPIRATION_MS / 1000 for delay in self.delays):
-            raise ValueError(f"Each delay must be from 0.001 seconds to ten years: {self.delays}")
+        longest = MAX_EXPIRATION_MS / 1000
+        if not isinstance(self.delays, Collection) or not all(
+            isinstance(delay, Real) and 0.001 <= float(delay) <= longest for delay in self.delays
+        ):
+            raise ValueError(
+                f"delays must be a list of seconds, from 0.001 to ten years, not {self.delays!r}."
+            )
+        object.__setattr__(self, "delays", tuple(self.delays))  # Later changes must not reach it.
         if not (self.max_length is None or (type(self.max_length) is int and self.max_length > 0)):
             raise ValueError(f"max_length must be a whole number over 0, not {self.max_length!r}.")
         if self.existing and (self.max_length or self.delivery_limit != RetryQueues.delivery_limit):

@@ -10,12 +10,13 @@ from typing import Any
 
 from pika import spec
 
-from .confirms import Unconfirmed
+from .confirms import Unconfirmed, refused_exchange
 from .io_thread import IOThread
 from .logs import LOGGER, Throttle
 from .outgoing import Outcome, Outgoing
 from .reconnecting import ReconnectingChannel, backoff
 from .urls import BrokerUrl
+from .watch import Watch
 
 # Encoding stops this often to let the socket write, so that the broker works in parallel.
 SLICE_MESSAGES = 250
@@ -53,13 +54,12 @@ class Sender:
         self._io, self._role, self._limits, self._on_settled = io, role, limits, on_settled
         self._inbox: deque[Outgoing] = deque()
         self._inbox_bytes = 0
-        self._is_awake = self._has_ended = self._is_silent = False
+        self._is_awake = self._has_ended = False
         self._pending: dict[Outgoing, None] = {}
         self._pending_bytes = 0
         self._to_send: deque[Outgoing] = deque()
-        self._unconfirmed = Unconfirmed(limits.window, limits.window_bytes)
+        self._open_books()
         self._throttle = Throttle()
-        io.call(self.line.connect)
         io.call(self._tick)
 
     def take(self, message: Outgoing) -> None:
@@ -105,12 +105,18 @@ class Sender:
 
     def end(self) -> None:
         """Once the loop has stopped, nobody may be left waiting."""
-        self._has_ended = True
+        self._has_ended, self.line.channel = True, None
         # One at a time, since `take` may be taking its own back.
         with contextlib.suppress(IndexError):
             while True:
                 self._pending[self._inbox.popleft()] = None
         self._give_up(list(self._pending), f"the {self._role} was closed")
+
+    def _open_books(self) -> None:
+        """Each channel has its own, so that a late answer cannot settle a newer message."""
+        self._unconfirmed = Unconfirmed(self._limits.window, self._limits.window_bytes)
+        self._watch = Watch(self._unconfirmed, self._send)
+        self._behind_the_lone: list[Outgoing] = []
 
     def _wake(self) -> None:
         self._is_awake = True
@@ -140,8 +146,9 @@ class Sender:
                 overdue[message.timeout].append(message)
         for timeout, messages in overdue.items():
             self._give_up(messages, f"after {timeout:g} s, {self.why_waiting()}")
-        # Leaving now harms no message. But an alarm would block the next connection as well.
-        if self._unconfirmed.is_all_overdue() and not self.line.blocked:
+        if self.line.blocked:  # The next connection would be blocked as well.
+            self._watch.reassure()
+        elif self._watch.is_dead():
             self.line.drop(TimeoutError("the broker has stopped answering"))
 
     def _set_up(self, channel: Any) -> None:
@@ -149,11 +156,10 @@ class Sender:
             self.line.mark_ready(channel)
             self._send()
 
-        # Each channel has its own books, so a late answer cannot settle a newer message.
         unconfirmed = self._unconfirmed
         channel.add_on_return_callback(
             lambda _channel, method, properties, _body: unconfirmed.mark_returned(
-                properties.message_id or "", f"{method.reply_code} {method.reply_text}"
+                properties.message_id, f"{method.reply_code} {method.reply_text}"
             )
         )
         channel.confirm_delivery(functools.partial(self._answered, unconfirmed), selected)
@@ -162,16 +168,18 @@ class Sender:
         self._is_awake = False
         self._admit()
         channel = self.line.channel
-        if not (channel and channel.is_open) or self.line.blocked or self._is_silent:
+        if not (channel and channel.is_open) or self.line.blocked or self._watch.held_since:
             return
-        to_send, add, publish = self._to_send, self._unconfirmed.add, channel.basic_publish
+        to_send, unconfirmed, publish = self._to_send, self._unconfirmed, channel.basic_publish
         sent_bytes = 0
         for _ in range(SLICE_MESSAGES):
-            if not (to_send and add(to_send[0])):
+            if not (to_send and unconfirmed.add(to_send[0])):
                 return  # The next message, or the next answer, resumes sending.
             message = to_send.popleft()
-            message.sends += 1
-            message.properties.message_id = message.id or None
+            if unconfirmed.alone:
+                self._behind_the_lone = list(to_send)
+            message.attempts += 1
+            message.properties.message_id = message.id
             publish(message.exchange, message.routing_key, message.body, message.properties, True)
             sent_bytes += len(message.body)
             if sent_bytes >= SLICE_BYTES:
@@ -181,7 +189,9 @@ class Sender:
     def _answered(self, unconfirmed: Unconfirmed, frame: Any) -> None:
         if unconfirmed is not self._unconfirmed:
             return
-        answer, self._is_silent = frame.method, False
+        answer = frame.method
+        self._watch.reassure()
+        self._behind_the_lone = []
         messages = self._still_open(unconfirmed.settle(answer.delivery_tag, answer.multiple))
         if isinstance(answer, spec.Basic.Nack):
             self._fail(messages, "nacked", NACKED)
@@ -191,17 +201,27 @@ class Sender:
             self._send()
 
     def _lose(self, reason: BaseException) -> None:
-        unanswered, discarded = self._unconfirmed.split_at_close(getattr(reason, "reply_text", ""))
-        self._unconfirmed = Unconfirmed(self._limits.window, self._limits.window_bytes)
-        self._is_silent = False
-        for message in discarded:
-            message.sends -= 1
-        self._send_again(discarded)
-        for message in (unanswered := self._still_open(unanswered)):
-            message.maybe_stored = True
+        perhaps_stored, refused, unread = self._unconfirmed.split_at_close(reason)
+        # Those that were already waiting for the same exchange would each close a channel in turn.
+        exchange = refused_exchange(reason)
+        alike = {message for message in self._behind_the_lone if message.exchange == exchange}
+        doomed = [message for message in self._to_send if message in alike]
+        self._to_send = deque(message for message in self._to_send if message not in alike)
+        self._open_books()
+        for message in unread:
+            message.attempts -= 1
+        for message in doomed:
+            message.attempts += 1
+        for message in (*refused, *doomed):
+            message.refusals += 1
+        for message in perhaps_stored:
+            message.maybe_stored = not message.returned or message.maybe_stored
             # One of them may have caused this, and must not take the rest down again.
             message.is_suspect |= getattr(reason, "reply_code", 0) not in NOT_A_MESSAGES_FAULT
-        self._fail(unanswered, "unknown", repr(reason))
+        for message in refused:
+            message.is_suspect = True
+        self._send_again(unread)
+        self._fail(self._still_open([*perhaps_stored, *refused, *doomed]), "unknown", repr(reason))
 
     def _still_open(self, messages: list[Outgoing]) -> list[Outgoing]:
         """Drops the overdue, and settles the returned: resent, they would only come back again."""
@@ -214,10 +234,12 @@ class Sender:
 
     def _fail(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
         limits = self._limits
-        self._settle([each for each in messages if each.sends > limits.resends], outcome, reason)
+        self._settle([each for each in messages if each.attempts > limits.resends], outcome, reason)
         if again := [message for message in messages if not message.outcome]:
             self._log(again, "will be resent", reason)
-            resends = max(message.sends for message in again) - 1
+            for message in again:
+                message.last_failure = (outcome, reason)
+            resends = max(message.attempts for message in again) - 1
             pause = backoff(resends, limits.first_backoff, limits.longest_backoff)
             self._io.loop.call_later(pause, functools.partial(self._send_again, again))
 
@@ -226,14 +248,19 @@ class Sender:
         self._wake()
 
     def _give_up(self, messages: list[Outgoing], reason: str) -> None:
-        messages = self._still_open(messages)
-        self._settle([each for each in messages if each.sends], "unknown", reason)
-        self._settle(
-            [each for each in messages if not each.sends], "unknown", f"not sent; {reason}"
-        )
+        by_ending: defaultdict[tuple[Outcome, str], list[Outgoing]] = defaultdict(list)
+        for message in self._still_open(messages):
+            if message.last_failure and self._unconfirmed.by_id.get(message.id) is not message:
+                by_ending[message.last_failure].append(message)
+            else:
+                by_ending["unknown", reason if message.attempts else f"not sent; {reason}"].append(
+                    message
+                )
+        for ending, alike in by_ending.items():
+            self._settle(alike, *ending)
         self._to_send = deque(message for message in self._to_send if not message.outcome)
-        # What is held back from a dead connection can still go to the next node.
-        self._is_silent = self._unconfirmed.has_gone_silent()
+        if messages:
+            self._watch.doubt(self.line.channel)
 
     def _settle(self, messages: list[Outgoing], outcome: Outcome, reason: str) -> None:
         if not messages:

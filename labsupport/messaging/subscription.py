@@ -50,7 +50,6 @@ class Subscription:
         self._held_back = 0
         self._finished: deque[tuple[Any, int, Outgoing | None]] = deque()
         self._is_awake = self._is_closing = self._has_checked = False
-        self.io.call(self.line.connect)
         self.io.start(on_end=self._ended)
 
     def require_first(self) -> None:
@@ -85,18 +84,13 @@ class Subscription:
 
     def close(self) -> None:
         """Give the copies a moment, send the last acks, and disconnect."""
-
-        def disconnect() -> None:
-            self._settle()
-            self.line.close(lambda: self.copier.line.close(self.io.loop.stop))
-
         self._is_closing = True
         try:
             self.io.call(self._settle)
             self.io.wait_until(lambda: not (self._finished or self.copier.pending()), COPY_PATIENCE)
         finally:
-            self.io.call(disconnect)
-            self.io.join(COPY_PATIENCE)
+            self.io.call(self._settle)
+            self.io.close()
 
     def _set_up(self, channel: Any) -> None:
         def subscribed(_frame: Any) -> None:
