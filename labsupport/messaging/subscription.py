@@ -21,6 +21,7 @@ from .urls import BrokerUrl
 # Only the prefetch bounds the copies, and each is resent for as long as its original is held.
 COPY_LIMITS = Limits(window=65_535, resends=math.inf, longest_backoff=2)
 COPY_PATIENCE = 5
+GATHER_SECONDS = 0.001
 HELD_UP_SECONDS = 0.2
 
 
@@ -31,12 +32,7 @@ class Subscription:
     thread. Copies go over a second connection, since an alarm blocks any that publishes.
     """
 
-    def __init__(
-        self,
-        nodes: Sequence[BrokerUrl],
-        queues: RetryQueues,
-        prefetch: int,
-    ) -> None:
+    def __init__(self, nodes: Sequence[BrokerUrl], queues: RetryQueues, prefetch: int) -> None:
         self.inbox: SimpleQueue[tuple[Any, Any, Any, bytes] | None] = SimpleQueue()
         self.io = IOThread("retrying-consumer-io")
         self.line = ReconnectingChannel(self.io, nodes, "consumer", self._set_up, self._lose)
@@ -49,7 +45,7 @@ class Subscription:
         self._missing: LookupError | None = None
         self._held_back = 0
         self._finished: deque[tuple[Any, int, Outgoing | None]] = deque()
-        self._is_awake = self._is_closing = self._has_checked = False
+        self._is_gathering = self._is_closing = self._has_checked = False
         self.io.start(on_end=self._ended)
 
     def require_first(self) -> None:
@@ -74,12 +70,14 @@ class Subscription:
     def finish(self, channel: Any, tag: int, copy: Outgoing | None) -> None:
         """Ack a delivery, once its copy, if it has one, is confirmed.
 
-        The I/O thread acks all that have gathered by the time that it runs, which is as soon as
-        the handler waits for anything. So no ack waits for another message.
+        After a lull it goes at once. In a rush, acks gather for GATHER_SECONDS, or until they are
+        a quarter of the prefetch. So none waits for a slow handler, or for another message.
         """
         self._finished.append((channel, tag, copy))
-        if not self._is_awake:
-            self._is_awake = True
+        if not self._is_gathering:
+            self._is_gathering = True
+            self.io.call(self._gather)
+        elif self._held_back or len(self._finished) == max(1, self._prefetch // 4):
             self.io.call(self._settle)
 
     def close(self) -> None:
@@ -131,8 +129,14 @@ class Subscription:
         self.unacked[method.delivery_tag] = None
         self.inbox.put((channel, method, properties, body))
 
+    def _gather(self) -> None:
+        if self._finished:
+            self.io.loop.call_later(GATHER_SECONDS, self._gather)
+        else:
+            self._is_gathering = False
+        self._settle()
+
     def _settle(self) -> None:
-        self._is_awake = False
         finished, tags = self._finished, []
         while finished:
             channel, tag, copy = finished[0]
