@@ -267,6 +267,19 @@ def test_failures_that_on_outcome_got_are_neither_hoarded_nor_raised(lab):
     assert next(told) == 5000 and held < 10 * 2**20
 
 
+def test_with_on_outcome_a_program_that_flushes_gets_every_failure(lab, caplog):
+    with ConfirmedPublisher(lab.url, on_outcome=lambda *_: None) as publisher:
+        reports = []
+        for _ in range(2):
+            for _ in range(200):
+                publisher.publish("", "nowhere", b"x" * 65_536)
+            lab.wait_until(lambda: not publisher.counters["pending"])
+            reports.append(publisher.flush())
+    first, second = reports
+    assert first.returned == second.returned == len(second.failures) == 200
+    assert any(f"counts {200 - len(first.failures)} failures" in line for line in logged(caplog))
+
+
 @pytest.mark.parametrize("kind", [ValueError, SystemExit, KeyboardInterrupt])
 def test_whatever_on_outcome_raises_is_logged_and_stops_nothing(lab, caplog, kind):
     declare(lab, "q")

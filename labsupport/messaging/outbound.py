@@ -19,7 +19,7 @@ OnOutcome = Callable[[Outcome, str], object]
 GRACE_SECONDS = 5
 """How long past a deadline a caller waits for the I/O thread, which on_outcome may be blocking."""
 TOLD_FAILURE_BYTES = 8 * 1024 * 1024
-"""With on_outcome there may never be a flush, so only this much is kept for one."""
+"""With on_outcome there may never be a flush, so until there is, only this much is kept."""
 
 
 class Outbound:

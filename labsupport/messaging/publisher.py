@@ -178,6 +178,7 @@ class ConfirmedPublisher:
         A worker thread that publishes leaves other running threads' messages to them.
         """
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
+        outbound.tallies.most_bytes = math.inf  # A caller that flushes relies on every failure.
         others: set[int | None] = {None}
         if self._this_thread.ident and threading.current_thread() is not threading.main_thread():
             others |= {thread.ident for thread in threading.enumerate()} - {self._this_thread.ident}

@@ -95,7 +95,7 @@ class Tallies:
     """Keeps outcomes until a `flush` takes them. Failures past `most_bytes` are only counted."""
 
     def __init__(self, most_bytes: float) -> None:
-        self._most_bytes, self._bytes = most_bytes, 0
+        self.most_bytes, self._bytes = most_bytes, 0
         self._by_thread: dict[int, Tally] = {}
         self._claims = threading.local()
         self._lock = threading.RLock()  # A signal handler may flush in the middle of a flush.
@@ -125,7 +125,7 @@ class Tallies:
     def _add(self, tally: Tally, messages: list[Outgoing]) -> None:
         tally.counts.update(count_outcomes(messages))
         for message in messages:
-            if message.outcome != "confirmed" and self._bytes < self._most_bytes:
+            if message.outcome != "confirmed" and self._bytes < self.most_bytes:
                 size = len(message.body) + message.header_bytes + BYTES_TO_KEEP_A_FAILURE
                 tally.failures.append(Failure.of(message))
                 tally.failure_bytes += size
