@@ -115,6 +115,20 @@ def test_each_request_thread_learns_its_own_messages_fate(lab):
             assert sorted(stored_ids(lab, "q")) == sorted(filter(None, ids))
 
 
+def test_a_thread_that_starts_during_anothers_flush_keeps_its_own_failure(lab):
+    def request(number):
+        publisher.publish("", "nowhere", str(number))
+        bodies = [failure.body for failure in publisher.flush().failures]
+        everyone.wait()
+        return bodies
+
+    with ConfirmedPublisher(lab.url) as publisher:
+        for _ in range(30):
+            everyone = threading.Barrier(6, timeout=30)
+            with ThreadPoolExecutor(6) as pool:
+                assert list(pool.map(request, range(6))) == [[b"%d" % n] for n in range(6)]
+
+
 @pytest.mark.parametrize("flusher", ["main", "one that only flushes"])
 def test_one_thread_can_flush_for_all(lab, flusher):
     declare(lab, "q")

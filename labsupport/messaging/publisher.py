@@ -179,12 +179,16 @@ class ConfirmedPublisher:
         """
         outbound, timeout = self._outbound_to_wait_on(), self._seconds(timeout)
         outbound.tallies.most_bytes = math.inf  # A caller that flushes relies on every failure.
-        others: set[int | None] = {None}
-        if self._this_thread.ident and threading.current_thread() is not threading.main_thread():
-            others |= {thread.ident for thread in threading.enumerate()} - {self._this_thread.ident}
-        pending = outbound.sender.pending()
-        outbound.wait_for([each for each in pending if each.thread not in others], timeout)
-        return outbound.tallies.take(but_for=others)
+        ident = self._this_thread.ident
+        is_for_all = not ident or ident == threading.main_thread().ident
+
+        def others() -> set[int | None]:
+            """Ask after listing messages, or a new thread would pass for one that has ended."""
+            return set() if is_for_all else {each.ident for each in threading.enumerate()} - {ident}
+
+        pending, not_mine = outbound.sender.pending(), {None, *others()}
+        outbound.wait_for([each for each in pending if each.thread not in not_mine], timeout)
+        return outbound.report(others)
 
     def close(self, timeout: float | None = None) -> None:
         """Flush and disconnect. Raises UnconfirmedError for failures that nobody has been told."""
@@ -198,7 +202,7 @@ class ConfirmedPublisher:
         finally:
             outbound.io.close()
         atexit.unregister(self._close_at_exit)
-        if not self._on_outcome and (report := outbound.tallies.take(but_for=())).failures:
+        if not self._on_outcome and (report := outbound.report()).failures:
             raise UnconfirmedError(report)
 
     def __enter__(self) -> Self:

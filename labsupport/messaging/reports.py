@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import threading
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
@@ -88,39 +87,31 @@ class Tally:
 
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
-    failure_bytes: int = 0
+
+
+def report_on(tallies: list[Tally]) -> Report:
+    counts = sum((tally.counts for tally in tallies), Counter[str]())
+    report = Report(**counts, failures=[each for tally in tallies for each in tally.failures])
+    if left_out := report.returned + report.nacked + report.unknown - len(report.failures):
+        LOGGER.warning("A report counts %d failures that only on_outcome got.", left_out)
+    return report
 
 
 class Tallies:
-    """Keeps outcomes until a `flush` takes them. Failures past `most_bytes` are only counted."""
+    """Outcomes that await a `flush`. Failures past `most_bytes` are only counted."""
 
     def __init__(self, most_bytes: float) -> None:
         self.most_bytes, self._bytes = most_bytes, 0
         self._by_thread: dict[int, Tally] = {}
-        self._claims = threading.local()
-        self._lock = threading.RLock()  # A signal handler may flush in the middle of a flush.
 
     def add(self, messages: Iterable[Outgoing]) -> None:
-        with self._lock:
-            for thread, group in itertools.groupby(messages, attrgetter("thread")):
-                if thread is not None:
-                    self._add(self._by_thread.setdefault(thread, Tally()), list(group))
+        for thread, group in itertools.groupby(messages, attrgetter("thread")):
+            if thread is not None:
+                self._add(self._by_thread.setdefault(thread, Tally()), list(group))
 
-    def take(self, but_for: Container[int | None]) -> Report:
-        """A report on the messages of every thread, but for these."""
-        # They stay claimed until the last line, so that after an interrupt the next call has them.
-        claimed = vars(self._claims).setdefault("tallies", [])
-        with self._lock:
-            for thread in [thread for thread in self._by_thread if thread not in but_for]:
-                claimed += [self._by_thread[thread]]
-                del self._by_thread[thread]
-            self._bytes = sum(tally.failure_bytes for tally in self._by_thread.values())
-        counts = sum((tally.counts for tally in claimed), Counter[str]())
-        report = Report(**counts, failures=[each for tally in claimed for each in tally.failures])
-        if left_out := report.returned + report.nacked + report.unknown - len(report.failures):
-            LOGGER.warning("A report counts %d failures that only on_outcome got.", left_out)
-        self._claims.tallies = []
-        return report
+    def take(self, but_for: Container[int | None]) -> list[Tally]:
+        threads = [thread for thread in list(self._by_thread) if thread not in but_for]
+        return [tally for thread in threads if (tally := self._by_thread.pop(thread, None))]
 
     def _add(self, tally: Tally, messages: list[Outgoing]) -> None:
         tally.counts.update(count_outcomes(messages))
@@ -128,5 +119,4 @@ class Tallies:
             if message.outcome != "confirmed" and self._bytes < self.most_bytes:
                 size = len(message.body) + message.header_bytes + BYTES_TO_KEEP_A_FAILURE
                 tally.failures.append(Failure.of(message))
-                tally.failure_bytes += size
                 self._bytes += size
