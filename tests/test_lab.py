@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import nbformat
 import pika
 import pytest
@@ -178,3 +180,16 @@ def test_misuse_of_workers_is_explained(lab):
 def test_an_event_keeps_its_id(lab, id):
     record("accepted", id)
     assert lab.ledger().ids("lost") == [id]
+
+
+def test_draining_a_quorum_queue_acks_everything_before_it_cancels(lab):
+    """A later ack can be lost, and its message would then be taken twice."""
+    declare(lab, "q", queue_type="quorum")
+    with ConfirmedPublisher(lab.url) as publisher:
+        for number in range(1500):
+            publisher.publish("", "q", str(number))
+    link = lab.link(20)
+    inventory = replace(lab._inventory(), address=link.address)
+    assert [int(message.body) for message in inventory.take_all("q")] == list(range(1500))
+    names = [frame.name for frame in link.frames("Basic.Ack", "Basic.Cancel")]
+    assert names == ["Basic.Ack"] * 1500 + ["Basic.Cancel"]

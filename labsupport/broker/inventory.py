@@ -74,8 +74,8 @@ class Inventory:
         messages: list[Message] = []
 
         def keep(channel: Any, method: Any, properties: Any, body: bytes) -> None:
-            messages.append(Message(method, properties, body))
             channel.basic_ack(method.delivery_tag)
+            messages.append(Message(method, properties, body))
 
         with self._channel_to(report) as (channel, declared):
             if not channel:
@@ -91,6 +91,10 @@ class Inventory:
                     bulk.basic_qos(prefetch_count=500)
                     bulk.basic_consume(queue, keep)
                     poll(is_empty, 120, lambda: f"{queue!r} keeps filling up.")
+                    # Closing cancels the consumer, and a busy quorum queue loses acks that come
+                    # after that. Fewer arrive only if some expired or went to another consumer.
+                    with contextlib.suppress(TimeoutError):
+                        poll(lambda: len(messages) >= declared.message_count, 3, str)
             # Unlike a count, a get waits its turn behind the messages still on their way in.
             while (message := Message(*channel.basic_get(queue, auto_ack=True))).method:
                 messages.append(message)
