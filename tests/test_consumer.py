@@ -10,7 +10,7 @@ import pytest
 import labsupport
 from labsupport import PermanentError, RetryingConsumer, RetryQueues, record, replay
 from shop import QUEUES, fail, send, succeed
-from support import declare, logged
+from support import declare, logged, stored_ids
 
 
 def test_bad_input_is_parked_whole_with_its_reason(shop):
@@ -382,7 +382,7 @@ def test_through_cuts_and_failures_each_message_is_handled_or_parked(shop, concu
     with RetryingConsumer(link.url, QUEUES, handle, concurrency=concurrency, prefetch=50):
         shop.wait_until(lambda: len(handled) == 2700, 60)
         shop.wait_for("orders", ready=0, unacked=0)
-    parked = {message.properties.message_id for message in shop.take(QUEUES.parked)}
+    parked = set(stored_ids(shop, QUEUES.parked))
     assert link.cuts == 5 and parked == set(ids) - handled
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from labsupport import ConfirmedPublisher, UnconfirmedError
 from labsupport.broker.address import parse_url
-from support import declare, outcomes
+from support import declare, outcomes, stored_ids
 
 
 def test_each_outcome_is_reported_for_the_right_message(lab):
@@ -70,7 +70,7 @@ def test_with_50_cuts_nothing_confirmed_is_missing(lab, resends):
             while link.cuts < cuts:
                 sent += [publisher.publish("", "q", "x") for _ in range(20)]
         report = publisher.flush()
-    stored = {message.properties.message_id for message in lab.take("q")}
+    stored = set(stored_ids(lab, "q"))
     assert sorted(id for _, id in seen) == sorted(sent)
     assert sum(outcomes(report)) == len(sent)
     assert {id for outcome, id in seen if outcome == "confirmed"} <= stored <= set(sent)
@@ -151,7 +151,7 @@ def test_threads_can_share_one(lab):
     declare(lab, "q")
     with ConfirmedPublisher(lab.url, window=50) as publisher, ThreadPoolExecutor(4) as pool:
         ids = list(pool.map(lambda n: publisher.publish("", "q", str(n)), range(2000)))
-    assert sorted(m.properties.message_id for m in lab.take("q")) == sorted(set(ids))
+    assert sorted(stored_ids(lab, "q")) == sorted(set(ids))
     assert len(set(ids)) == 2000
 
 

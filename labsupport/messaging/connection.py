@@ -1,4 +1,4 @@
-"""Two things that pika's SelectConnection lacks. Every use of its private parts is in here."""
+"""What pika's public interface lacks. Every use of its private parts is in here."""
 
 from typing import Any
 

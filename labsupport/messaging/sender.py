@@ -215,7 +215,7 @@ class Sender:
         for message in (*refused, *doomed):
             message.refusals += 1
         for message in perhaps_stored:
-            message.maybe_stored = not message.returned or message.maybe_stored
+            message.maybe_stored |= not message.returned
             # One of them may have caused this, and must not take the rest down again.
             message.is_suspect |= getattr(reason, "reply_code", 0) not in NOT_A_MESSAGES_FAULT
         for message in refused:
@@ -253,9 +253,8 @@ class Sender:
             if message.last_failure and self._unconfirmed.by_id.get(message.id) is not message:
                 by_ending[message.last_failure].append(message)
             else:
-                by_ending["unknown", reason if message.attempts else f"not sent; {reason}"].append(
-                    message
-                )
+                why = reason if message.attempts else f"not sent; {reason}"
+                by_ending["unknown", why].append(message)
         for ending, alike in by_ending.items():
             self._settle(alike, *ending)
         self._to_send = deque(message for message in self._to_send if not message.outcome)
