@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -15,7 +16,8 @@ from amqpstorm.uri_connection import UriConnection
 from benchmarks.bare_loop import run_select_connection
 from benchmarks.ceiling import bare_socket
 from labsupport.broker.address import Address
-from labsupport.experiments.strategies import QUEUE, STRATEGIES, Trial
+from labsupport.broker.handshake import brief_channel
+from labsupport.experiments.strategies import QUEUE
 from labsupport.messaging import ConfirmedPublisher
 
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
@@ -56,8 +58,27 @@ def select_connection(address: Address, body: bytes, count: int, window: int) ->
 
 
 def threaded_connection(address: Address, body: bytes, count: int, window: int) -> float:
-    trial = Trial("asynchronous", "", len(body), 1, window, True, 0)
-    return STRATEGIES[trial.strategy](address, trial, count)[0]
+    """Lesson 08's asynchronous strategy, less its bookkeeping."""
+    confirmed, changed = 0, threading.Condition()
+
+    def on_ack(frame: Any) -> None:
+        nonlocal confirmed
+        with changed:
+            confirmed = max(confirmed, frame.method.delivery_tag)
+            changed.notify()
+
+    def wait_for(number: int) -> None:
+        with changed:
+            assert changed.wait_for(lambda: confirmed >= number, 30)
+
+    with brief_channel(address) as channel:
+        channel.confirm_delivery(on_ack)
+        start = time.perf_counter()
+        for sent in range(1, count + 1):
+            wait_for(sent - window)
+            channel.basic_publish("", QUEUE, body, PERSISTENT)
+        wait_for(count)
+        return time.perf_counter() - start
 
 
 def blocking_connection(address: Address, body: bytes, count: int, _window: int) -> float:

@@ -1,6 +1,9 @@
 """The `rabbitlab` command, which `./lab` runs. Each command imports only what it needs."""
 
+import contextlib
 import json
+import os
+import stat
 import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -123,35 +126,65 @@ def broker_login() -> None:
     """Show the management UI's address and login."""
     broker = _started_broker()
     login = broker.address
-    print(f"Address:  {broker.api.url}\nUser:     {login.user}\nPassword: {login.password}")
+    _print_secret(f"Address:  {broker.api.url}\nUser:     {login.user}\nPassword: {login.password}")
+
+
+@broker_app.command("logs")
+def broker_logs(
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="How many to show.")] = 100,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
+) -> None:
+    """Show the end of the embedded broker's log."""
+    from labsupport.course.operating import show_log
+
+    show_log(lines, follow=follow)
+
+
+@broker_app.command("ctl", context_settings={"ignore_unknown_options": True}, add_help_option=False)
+def broker_ctl(arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Run rabbitmqctl on the embedded broker, as in `ctl list_vhosts`."""
+    from labsupport.course.operating import run_rabbitmqctl
+
+    raise typer.Exit(run_rabbitmqctl(arguments or ["help"]))
 
 
 @broker_app.command("install")
 def install_broker() -> None:
     """Install or repair the lab's own RabbitMQ, so that all lessons work offline."""
-    from labsupport.broker.install import VERSION, ensure_installed
+    from labsupport.broker.install import VERSION, install_or_repair
 
-    print(f"RabbitMQ {VERSION} is installed in {ensure_installed()}")
+    print(f"RabbitMQ {VERSION} is installed in {install_or_repair()}")
 
 
 @classroom_app.command("create")
 def create_seats(
     seats: Annotated[int, typer.Option(help="How many learners.")],
     serve: Annotated[str, typer.Option(help="Listen at this address of this machine.")] = "",
+    new_passwords: Annotated[
+        bool, typer.Option("--new-passwords", help="For seats whose password is not on record.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create the seats that are missing, and print a handout."""
-    from labsupport.course.classroom import handout, require_seat_count
+    from labsupport.course.classroom import require_seat_count
+    from labsupport.course.handout import handout
 
     require_seat_count(seats)
-    created = _classroom().create(seats, serve)
-    print(json.dumps([asdict(seat) for seat in created], indent=1) if as_json else handout(created))
+    classroom = _classroom()
+    known = classroom.create(seats, serve, new_passwords=new_passwords)
+    _print_secret(json.dumps(list(map(asdict, known)), indent=1) if as_json else handout(known))
+    if unknown := [name for name in classroom.names() if name not in {each.seat for each in known}]:
+        print(
+            f"No password is on record for {', '.join(unknown)}, so no slip was printed. Their old "
+            "slips still work. To replace those, add --new-passwords.",
+            file=sys.stderr,
+        )
 
 
 @classroom_app.command("status")
 def seat_status(as_json: Json = False) -> None:
     """Show each seat's connections and the depths of its queues."""
-    from labsupport.course.classroom import status_table
+    from labsupport.course.handout import status_table
 
     rows = _classroom().status()
     print(json.dumps(rows, indent=1) if as_json else status_table(rows))
@@ -167,6 +200,14 @@ def reset_seat(seat: str) -> None:
 def remove_seats() -> None:
     """Delete every seat that `create` made."""
     print(f"Removed {_classroom().remove()} seats.")
+
+
+def _print_secret(text: str) -> None:
+    """If it goes to a file, as in `> handout.txt`, only the owner may read that."""
+    if os.name == "posix" and stat.S_ISREG(os.fstat(1).st_mode):
+        with contextlib.suppress(OSError):  # A memory stick has no permissions.
+            os.fchmod(1, 0o600)
+    print(text)
 
 
 def _started_broker() -> "Broker":
@@ -191,7 +232,7 @@ def _show_broker(broker: "Broker | None", as_json: bool) -> None:
         raise typer.Exit(1)
     facts = {"kind": broker.kind, "version": broker.version, "management_url": broker.api.url}
     if as_json:
-        print(json.dumps({**facts, "url": broker.address.url}))
+        _print_secret(json.dumps({**facts, "url": broker.address.url}))
     else:
         print(f"RabbitMQ {broker.version} ({broker.kind}) at {broker.address.masked_url}")
         print(f"Management UI: {broker.api.url} (`./lab broker login` shows the login)")

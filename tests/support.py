@@ -8,14 +8,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import nbformat
 import pytest
 
+from labsupport import ConfirmedPublisher
 from labsupport.broker.address import Address
 from labsupport.broker.home import scratch_folder
 from labsupport.broker.management import Management
 from labsupport.broker.node import Node, free_port
 from labsupport.course.lessons import lessons
+from labsupport.waiting import poll
 
 ROOT = Path(__file__).parents[1]
 PASSWORD = "s3cret-pw"
@@ -78,6 +81,42 @@ def nbval(notebook, folder, **changes):
     return run(*pytest_command, cwd=folder, PYTEST_XDIST_WORKER=None, **changes)
 
 
+# The launcher as `./lab` calls it, with the workspace moved out of the checkout.
+SERVE = """
+import pathlib, sys
+from labsupport.course import launch
+launch.workspace = lambda: pathlib.Path(sys.argv[1])
+sys.exit(launch.serve(browser=False, port=int(sys.argv[2])))
+"""
+
+
+@contextlib.contextmanager
+def jupyter_lab(folder):
+    """The launcher's process, and JupyterLab's URL. Its token is "test"."""
+    port = free_port()
+    settings = {name: folder / name for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
+    command = [sys.executable, "-c", SERVE, folder / "workspace", str(port)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    url = f"http://127.0.0.1:{port}"
+
+    def answers():
+        try:
+            return httpx.get(f"{url}/api/contents", trust_env=False).status_code == 403
+        except httpx.TransportError:
+            return False
+
+    with subprocess.Popen(
+        command, env=environment(JUPYTER_TOKEN="test", **settings), **pipes
+    ) as server:
+        try:
+            poll(answers, 120, lambda: "JupyterLab did not start.")
+            yield server, url
+        finally:
+            server.terminate()
+            server.wait()
+    assert not answers()
+
+
 def succeeded(done):
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
     return done.stdout
@@ -102,6 +141,12 @@ def declare(lab, queue, **arguments):
     arguments = {f"x-{name.replace('_', '-')}": value for name, value in arguments.items()}
     with lab.connect() as connection:
         connection.channel().queue_declare(queue, durable=True, arguments=arguments)
+
+
+def fill(lab, queue, count):
+    with ConfirmedPublisher(lab.url) as publisher:
+        for number in range(count):
+            publisher.publish("", queue, str(number))
 
 
 def outcomes(report):

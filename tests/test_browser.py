@@ -3,50 +3,23 @@
 import os
 import re
 import shutil
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
-import httpx
 import pytest
 
 from labsupport.course.lessons import SOLUTIONS
 from labsupport.waiting import poll
-from support import environment
+from support import jupyter_lab
 
 pytestmark = pytest.mark.slow
-# The launcher as `./lab` calls it, with the workspace moved out of the checkout.
-SERVE = """
-import pathlib, sys
-from labsupport.course import launch
-launch.workspace = lambda: pathlib.Path(sys.argv[1])
-sys.exit(launch.serve(browser=False, port=int(sys.argv[2])))
-"""
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
 def jupyter(broker, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    settings = {name: tmp_path / name for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
-    command = [sys.executable, "-c", SERVE, tmp_path / "workspace", str(port)]
-    url = f"http://127.0.0.1:{port}"
-
-    def answers():
-        try:
-            return httpx.get(f"{url}/api/contents", trust_env=False).status_code == 403
-        except httpx.TransportError:
-            return False
-
-    with subprocess.Popen(command, env=environment(JUPYTER_TOKEN="test", **settings)) as server:
-        try:
-            poll(answers, 120, lambda: "JupyterLab did not start.")
-            yield url
-        finally:
-            server.terminate()
-    assert server.returncode == 0 and not answers()
+    with jupyter_lab(tmp_path) as (server, url):
+        yield url
+    assert server.returncode == 0
 
 
 @pytest.fixture
@@ -102,6 +75,8 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     exercise.locator(".cm-content").fill(f"{solution}\nlabsupport.check(lab, bind_pager)")
     page.keyboard.press("Control+Enter")
     expect(exercise).to_contain_text("Solved.")
+    saved = tmp_path / "workspace/05-topics.ipynb"
+    poll(lambda: "#.critical" in saved.read_text(), 15, lambda: "The answer was not saved.")
 
     pattern = scroll_to(page, page.locator(".widget-text input"))
     pattern.fill("#.pay.#")

@@ -1,17 +1,20 @@
 import json
-import time
+import stat
+import sys
 
 import httpx
 import pytest
 
 import labsupport
 from labsupport import ConfirmedPublisher, LabError
-from labsupport.broker import handshake, sandbox
+from labsupport.broker import handshake
 from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import find_broker
 from labsupport.course.classroom import Classroom
+from labsupport.course.handout import status_table
+from labsupport.sandbox import seat as caps
 from labsupport.waiting import poll
-from support import api_of, declare, rabbitlab, succeeded
+from support import ROOT, api_of, declare, rabbitlab, run, succeeded
 
 
 @pytest.fixture
@@ -117,19 +120,19 @@ def test_a_seat_cannot_lift_its_caps(seats, path):
 def test_each_cap_gives_a_clear_message(seats):
     with labsupport.open_lab("caps") as lab:
         with pytest.raises(LabError, match="Too many connections"):
-            for _ in range(sandbox.SEAT_CONNECTIONS + 1):
+            for _ in range(caps.SEAT_CONNECTIONS + 1):
                 lab.connect()
         lab.reset()
         channel = lab.connect().channel()
         with lab.expect_close(406) as closed:
-            for number in range(sandbox.SEAT_QUEUES + 1):
+            for number in range(caps.SEAT_QUEUES + 1):
                 channel.queue_declare(str(number), durable=True)
         assert "cap on queues" in str(closed.fault)
         with ConfirmedPublisher(lab.url) as publisher:
-            for _ in range(sandbox.SEAT_QUEUE_MESSAGES + 5):
+            for _ in range(caps.SEAT_QUEUE_MESSAGES + 5):
                 publisher.publish("", "0", b"")
         with pytest.raises(LabError, match="reached a seat's cap"):
-            lab.wait_for("0", ready=sandbox.SEAT_QUEUE_MESSAGES + 5, timeout=0.1)
+            lab.wait_for("0", ready=caps.SEAT_QUEUE_MESSAGES + 5, timeout=0.1)
 
 
 def test_lessons_take_turns_in_a_seat(seats):
@@ -145,26 +148,99 @@ def test_lessons_take_turns_in_a_seat(seats):
         with labsupport.open_lab("second") as second:
             assert second.topology().text == "The vhost is empty."
             declare(second, "newer work")
-            with pytest.raises(LabError, match="Another lesson has your seat"):
-                first.counts("work")
+            for _ in ("while it works", "while it rests"):
+                with pytest.raises(LabError, match="Another lesson has your seat"):
+                    first.counts("work")
+                second.disconnect()
             first.close()
             assert second.counts("newer work").total == 0
 
 
-@pytest.mark.slow
-def test_a_closed_connection_that_the_broker_still_lists_does_not_block_a_seat(seats, elsewhere):
-    api = api_of(seats[0])
-    with handshake.brief_channel(seats[0]):
-        elsewhere._evaluate("persistent_term:put(ghosts, ets:tab2list(tracked_connection)).")
-        time.sleep(1)
-    poll(lambda: not api.get("connections") and not api.get("connections", fresh=False), 30, str)
-    elsewhere._evaluate("ets:insert(tracked_connection, persistent_term:get(ghosts)).")
-    try:
-        poll(lambda: api.get("connections"), 5, lambda: "The ghost was not planted.")
-        with labsupport.open_lab("haunted") as lab:
-            assert lab.topology().text == "The vhost is empty."
-    finally:
+def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
+    """RabbitMQ 4.3 lists a new connection only after some seconds."""
+    with labsupport.open_lab("first") as first, ConfirmedPublisher(first.url):
+        declare(first, "work")
         elsewhere._evaluate("ets:delete_all_objects(tracked_connection).")
+        poll(lambda: not api_of(seats[0]).get("connections"), 5, str)
+        with pytest.raises(LabError, match="Another lesson has connections"):
+            labsupport.open_lab("second")
+        assert first.counts("work").total == 0
+
+
+def test_a_reset_ends_connections_and_exclusive_queues_that_the_lab_did_not_open(seats):
+    with labsupport.open_lab("untidy") as lab:
+        stray = handshake.connect(lab.address)
+        stray.channel().queue_declare("mine", exclusive=True)
+        lab.reset()
+        assert lab.topology().text == "The vhost is empty." and not stray.is_open
+
+
+def test_the_instructors_reset_ends_a_running_lesson_and_keeps_the_caps(room, seats, elsewhere):
+    with labsupport.open_lab("busy") as lab:
+        with lab.expect_disconnect():
+            lab.connect().channel().queue_declare("mine", exclusive=True)
+            room.reset("1")
+        assert lab.topology().text == "The vhost is empty."
+    assert api_of(elsewhere.address).get("vhost-limits", "seat-01")[0]["value"]["max-queues"] == 100
+
+
+def test_a_seat_that_was_removed_says_so(room, seats):
+    lab = labsupport.open_lab("removed")
+    room.remove()
+    for use in (lab.reset, lambda: lab.counts("q"), lambda: labsupport.open_lab("removed")):
+        with pytest.raises(LabError, match="changed or removed"):
+            use()
+
+
+def test_unacked_messages_past_the_cap_are_told_to_both_and_a_stream_is_capped(room, seats):
+    with labsupport.open_lab("hoarder") as lab:
+        declare(lab, "hoard")
+        declare(lab, "log", queue_type="stream")
+        lab.connect().channel().basic_consume("hoard", lambda *_: None)
+        with ConfirmedPublisher(lab.url) as publisher:
+            for queue in ["hoard"] * 140 + ["log"] * 300:
+                publisher.publish("", queue, bytes(2**20))
+        poll(lambda: room.status()[0]["at_cap"] == ["hoard"], 30, lambda: str(room.status()))
+        assert "'hoard': 140 (AT ITS CAP)" in status_table(room.status())
+        with pytest.raises(LabError, match="reached a seat's cap"):
+            lab.wait_until(lambda: False, 0.1)
+        poll(lambda: 0 < lab.counts("log").ready < 200, 30, lambda: str(lab.counts("log")))
+
+
+def test_an_argument_that_is_not_text_troubles_neither_the_room_nor_a_reset(room, seats):
+    with labsupport.open_lab("odd") as lab:
+        with lab.connect() as connection:
+            connection.channel().queue_declare("odd", durable=True, arguments={b"\xff": b"\xfe"})
+            connection.channel().exchange_declare("odd", arguments={b"\xff": b"\xfe"})
+        assert room.status()[0]["queues"] == {"odd": 0} and lab.counts("odd").total == 0
+        lab.reset()
+        assert lab.topology().text == "The vhost is empty."
+
+
+def test_a_lost_record_changes_no_password_unless_asked(room, tmp_path):
+    (old,) = room.create(1)
+    (tmp_path / "home/classroom.json").unlink()
+    create = ("classroom", "create", "--json", "--seats", 2)
+    done = rabbitlab(*create)
+    (added,) = json.loads(succeeded(done))
+    assert added["seat"] == "seat-02" and "seat-01" in done.stderr
+    assert handshake.log_in(parse_url(old.url))
+    renewed, kept = json.loads(succeeded(rabbitlab(*create, "--new-passwords")))
+    assert (
+        kept == added and renewed["url"] != old.url and handshake.log_in(parse_url(renewed["url"]))
+    )
+
+
+def test_a_handout_is_private_ignored_by_git_and_complete(room, tmp_path):
+    handout = tmp_path / "handout.txt"
+    command = f"umask 022; '{sys.executable}' -m labsupport classroom create --seats 1 > {handout}"
+    succeeded(run("sh", "-c", command))
+    assert stat.S_IMODE(handout.stat().st_mode) == 0o600
+    login = parse_url(room.create(1)[0].url)
+    for line in (f"$env:RABBITLAB_URL='{login.url}'", f"Password:      {login.password}"):
+        assert line in handout.read_text()
+    for name in ("handout.txt", "seats.json"):
+        succeeded(run("git", "check-ignore", name, cwd=ROOT))
 
 
 def test_a_seat_cannot_manage_the_classroom(seats):

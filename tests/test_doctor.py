@@ -8,7 +8,7 @@ import labsupport
 from labsupport import ConfirmedPublisher, LabError
 from labsupport.broker import discovery, install
 from labsupport.broker.node import free_port
-from labsupport.broker.sandbox import ALL_RIGHTS
+from labsupport.sandbox.vhost import ALL_RIGHTS
 from support import PASSWORD, api_of, rabbitlab, stock_node, succeeded
 
 

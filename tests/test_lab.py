@@ -1,20 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import nbformat
 import pika
 import pytest
-from nbclient import NotebookClient
 
 import labsupport
-from labsupport import ConfirmedPublisher, LabError, record
-from labsupport.broker.inventory import Counts
-from support import declare
-
-
-def fill(lab, queue, count):
-    with ConfirmedPublisher(lab.url) as publisher:
-        for number in range(count):
-            publisher.publish("", queue, str(number))
+from labsupport import ConfirmedPublisher, LabError
+from labsupport.sandbox.inventory import Counts, Inventory
+from labsupport.sandbox.vhost import OwnVhost
+from support import declare, fill
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
@@ -55,52 +49,6 @@ def test_a_wait_that_fails_says_what_it_saw(lab):
         lab.counts("..")
     with pytest.raises(LabError, match=r"no queue named 'odrers'.*\['orders'\]"):
         lab.counts("odrers")
-
-
-def test_a_callbacks_exception_is_raised_in_the_wait(lab):
-    declare(lab, "q")
-    lab.connect().channel().basic_consume("q", lambda *delivery: 1 / 0)
-    fill(lab, "q", 1)
-    with pytest.raises(LabError, match="ZeroDivisionError") as caught:
-        lab.wait_until(lambda: False)
-    assert isinstance(caught.value.__cause__, ZeroDivisionError)
-
-
-def test_a_closed_channel_is_raised_in_the_wait_with_its_fix(lab):
-    lab.connect().channel().basic_publish("missing", "", "x")
-    with pytest.raises(LabError, match=r"(?s)404 NOT_FOUND.*Declare the exchange"):
-        lab.wait_until(lambda: False)
-
-
-def test_a_publish_on_a_channel_that_closed_earlier_is_raised_too(lab):
-    channel = lab.connect().channel()
-    with lab.expect_close(404):
-        channel.basic_publish("missing", "", "x")
-    channel.basic_publish("", "q", "x")
-    with pytest.raises(LabError, match="closed channel"):
-        lab.wait_until(lambda: False)
-
-
-def test_expect_close_fails_on_another_code_and_on_none(lab):
-    with pytest.raises(LabError, match="404"), lab.expect_close(406):
-        lab.connect().channel().basic_publish("missing", "", "x")
-    with pytest.raises(LabError, match="did not happen"), lab.expect_close(404):
-        pass
-
-
-def test_a_failure_that_no_wait_saw_still_fails_its_cell(broker, tmp_path):
-    sources = [
-        "import labsupport; lab = labsupport.open_lab('silent')",
-        "with lab.connect() as c: c.channel().basic_publish('missing', '', 'x')",
-        "lab.close()",
-    ]
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-    statuses = []
-    client = NotebookClient(notebook, allow_errors=True)
-    client.on_cell_executed = lambda execute_reply, **_: statuses.append(execute_reply["content"])
-    client.execute(cwd=tmp_path)
-    assert [reply["status"] for reply in statuses] == ["ok", "error", "ok"]
-    assert "no exchange 'missing'" in notebook.cells[1].outputs[0].evalue
 
 
 def test_a_named_connection_replaces_the_last(lab):
@@ -149,39 +97,6 @@ def test_a_vhost_without_the_labs_tag_is_never_deleted(lab):
         api.delete("vhosts", vhost)
 
 
-def test_what_a_worker_recorded_survives_sigkill(lab):
-    def work():
-        record("step", 1, note=b"bytes")
-        labsupport.crash()
-        record("step", 2)
-
-    worker = lab.worker(work, name="Ann")
-    assert worker.join() is None and worker.was_killed
-    assert [(e.id, e.who, e.details) for e in lab.events()] == [(1, "Ann", {"note": "bytes"})]
-
-
-def test_a_workers_result_and_exception_reach_the_notebook(lab):
-    assert lab.worker(lambda a, b: a + b, 2, 3).join() == 5
-    lab.worker(lambda: {}["address"])
-    with pytest.raises(LabError, match="KeyError: 'address'"):
-        lab.wait_until(lambda: False)
-
-
-def test_misuse_of_workers_is_explained(lab):
-    with pytest.raises(LabError, match=r"lab\.url"):
-        lab.worker(lambda: lab.counts("q"))
-    with pytest.raises(LabError, match="cannot travel"):
-        lab.worker(print, lab.connect())
-    with pytest.raises(LabError, match="only in a worker"):
-        labsupport.crash()
-
-
-@pytest.mark.parametrize("id", [("order", 1), "a\nb", 7])
-def test_an_event_keeps_its_id(lab, id):
-    record("accepted", id)
-    assert lab.ledger().ids("lost") == [id]
-
-
 def test_draining_a_quorum_queue_acks_everything_before_it_cancels(lab):
     """A later ack can be lost, and its message would then be taken twice."""
     declare(lab, "q", queue_type="quorum")
@@ -189,7 +104,75 @@ def test_draining_a_quorum_queue_acks_everything_before_it_cancels(lab):
         for number in range(1500):
             publisher.publish("", "q", str(number))
     link = lab.link(20)
-    inventory = replace(lab._inventory(), address=link.address)
+    inventory = Inventory(
+        OwnVhost(replace(lab.broker, address=link.address), lab.address.vhost), []
+    )
     assert [int(message.body) for message in inventory.take_all("q")] == list(range(1500))
     names = [frame.name for frame in link.frames("Basic.Ack", "Basic.Cancel")]
     assert names == ["Basic.Ack"] * 1500 + ["Basic.Cancel"]
+
+
+@pytest.mark.parametrize("count", [0, 3, 1200])
+def test_a_stream_is_counted_read_and_drawn(lab, count):
+    declare(lab, "log", queue_type="stream")
+    fill(lab, "log", count)
+    assert lab.counts("log") == Counts(count, 0, 0)
+    assert lab.drain("log") == lab.drain("log") == [str(number) for number in range(count)]
+    assert f"queue log: {count} ready" in lab.topology().text
+
+
+def test_reading_a_lab_destroys_nothing(lab):
+    again = labsupport.open_lab(lab.lesson)
+    declare(again, "work")
+    fill(again, "work", 2)
+    closed = labsupport.Lab(lab.lesson)
+    for reader in (lab, closed):
+        assert reader.url and reader.address and reader.broker and reader.folder.is_dir()
+        assert reader.counts("work").ready == 2
+    closed.close()
+
+
+def test_a_long_wait_uses_one_connection(lab):
+    declare(lab, "q")
+    link = lab.link()
+    sandbox = OwnVhost(replace(lab.broker, address=link.address), lab.address.vhost)
+    own, lab._sandbox = lab._sandbox, sandbox
+    with pytest.raises(TimeoutError):
+        lab.wait_for("q", ready=1, timeout=1)
+    assert len(link.frames("Queue.Declare")) > 5 and len(link.frames("Connection.Open")) == 1
+    sandbox.hang_up()
+    lab._sandbox = own
+
+
+def test_callbacks_and_the_cell_may_count_at_once(lab):
+    sizes = {f"q{size}": size for size in range(6)}
+    for queue, size in sizes.items():
+        declare(lab, queue, queue_type="quorum")
+        fill(lab, queue, size)
+    with ThreadPoolExecutor(6) as pool:
+        counted = list(pool.map(lambda queue: lab.counts(queue).ready, list(sizes) * 3))
+    assert counted == list(sizes.values()) * 3
+
+
+def test_a_link_from_before_a_reset_says_so(lab):
+    link = lab.link()
+    lab.reset()
+    for use in (lambda: lab.connect(via=link), lambda: link.url, link.frames):
+        with pytest.raises(LabError, match=r"link is closed.*lab\.reset"):
+            use()
+
+
+@pytest.mark.slow
+def test_a_cluster_is_usable_at_once_after_a_kill_and_after_a_restart(broker):
+    with labsupport.open_lab("restarts", nodes=3) as lab:
+        for _ in range(3):
+            with lab.connect(via=lab.nodes[1]) as connection:
+                channel = connection.channel()
+                channel.queue_declare("orders", durable=True, arguments={"x-queue-type": "quorum"})
+                channel.queue_declare("receipts", durable=True)
+            fill(lab, "orders", 5)
+            lab.nodes[1].kill()
+            assert lab.drain("orders") == list("01234")
+            lab.nodes[1].start()
+            assert lab.nodes[1].api.get("health", "checks", "is-in-service") == {"status": "ok"}
+            lab.reset()

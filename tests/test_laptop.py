@@ -4,12 +4,15 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import psutil
 import pytest
 import yaml
@@ -19,7 +22,17 @@ from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import COMPOSE
 from labsupport.broker.node import CONFIG
 from labsupport.waiting import poll
-from support import ROOT, api_of, environment, offline, rabbitlab, run, succeeded
+from support import (
+    ROOT,
+    api_of,
+    environment,
+    jupyter_lab,
+    new_node,
+    offline,
+    rabbitlab,
+    run,
+    succeeded,
+)
 
 FIRST_MESSAGE = """
 import labsupport, os
@@ -42,7 +55,7 @@ def status():
 
 
 def node_process(home):
-    return psutil.Process(int((home / "embedded/process").read_text().split("-")[0]))
+    return psutil.Process(int((home / "embedded/process").read_text()))
 
 
 @pytest.fixture
@@ -205,3 +218,57 @@ def test_nothing_outlives_a_killed_kernel(lesson):
         return found
 
     poll(lambda: not survivors(), 10, lambda: f"Still running: {survivors()}")
+
+
+def lab_with_file_limit(limit, *arguments):
+    command = (sys.executable, "-m", "labsupport", *arguments)
+    return run("sh", "-c", f'ulimit {limit}; exec "$@"', "sh", *command)
+
+
+@slow
+def test_a_low_limit_on_open_files_is_raised_or_else_named(home):
+    succeeded(lab_with_file_limit("-Sn 256", "classroom", "create", "--seats", 100))
+    succeeded(rabbitlab("classroom", "remove"))
+    succeeded(rabbitlab("broker", "stop"))
+    refused = lab_with_file_limit("-n 256", "classroom", "create", "--seats", 30)
+    assert refused.returncode == 1 and "ulimit -Hn" in refused.stderr
+
+
+@slow
+def test_an_operator_gets_the_log_and_rabbitmqctl(home):
+    assert "broker start" in rabbitlab("broker", "logs").stderr
+    assert "broker start" in rabbitlab("broker", "ctl", "status").stderr
+    succeeded(rabbitlab("broker", "start"))
+    succeeded(rabbitlab("broker", "ctl", "add_vhost", "订单"))
+    listed = succeeded(rabbitlab("broker", "ctl", "list_vhosts", "--formatter", "json"))
+    assert {"name": "订单"} in json.loads(listed)
+    assert rabbitlab("broker", "ctl", "list_nonsense").returncode == 64
+    poll(lambda: "Adding vhost '订单'" in succeeded(rabbitlab("broker", "logs")), 15, str)
+    assert succeeded(rabbitlab("broker", "logs", "-n", 3)).count("\n") == 3
+    elsewhere = rabbitlab("broker", "ctl", "status", RABBITLAB_URL="amqp://u:p@127.0.0.1:1")
+    assert elsewhere.returncode == 1 and "Unset RABBITLAB_URL" in elsewhere.stderr
+
+
+def test_a_node_is_known_without_a_clock(stock, monkeypatch):
+    monkeypatch.setattr(psutil, "boot_time", lambda: 0.0)
+    assert stock.is_running
+    stranger = new_node()
+    (stranger.folder / "process").write_text(str(stock.process.pid))
+    assert not stranger.is_running
+
+
+@slow
+def test_three_quick_interrupts_stop_everything_and_no_kernel_warns(home, tmp_path):
+    with jupyter_lab(tmp_path) as (server, url):
+        assert server.stdout.readline().startswith("Your lessons")
+        assert "is ready" in server.stdout.readline()
+        api = httpx.Client(base_url=f"{url}/api", params={"token": "test"}, trust_env=False)
+        kernel = api.post("/kernels", timeout=60).json()["id"]
+        poll(lambda: api.get(f"/kernels/{kernel}").json()["execution_state"] == "idle", 60, str)
+        assert "Password" in succeeded(run("./lab", "broker", "login", cwd=tmp_path / "workspace"))
+        for _ in range(3):
+            server.send_signal(signal.SIGINT)
+            time.sleep(0.1)
+        said = server.communicate(timeout=120)[0]
+    assert server.returncode == 0 and "encryption" not in said and "keeps running" not in said
+    assert rabbitlab("broker", "status").returncode == 1

@@ -1,5 +1,7 @@
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,3 +52,19 @@ def test_the_lab_script_sets_itself_up_once_and_then_works_offline(clone):
     succeeded(run(*offline(), clone / "lab", "fresh", "4"))
     assert (clone / "workspace/04-routing.ipynb").exists()
     assert succeeded(run("git", "status", "--porcelain", cwd=clone)) == ""
+
+
+def test_a_clone_with_windows_line_ends_asked_for_has_none(clone, tmp_path):
+    succeeded(run("git", "clone", "-c", "core.autocrlf=true", clone, tmp_path / "windows"))
+    assert b"\r" not in (tmp_path / "windows/lab").read_bytes()
+
+
+def test_the_mirror_in_pip_conf_is_used(clone, tmp_path):
+    """In a network with no way out, and with uv at hand, the installer names what it tried."""
+    (tmp_path / "pip.conf").write_text("[global]\nindex-url = http://127.0.0.1:9/our-mirror/\n")
+    stray = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    settings = {**stray, "PIP_CONFIG_FILE": tmp_path / "pip.conf", "UV_NO_CACHE": 1, "PATH": path}
+    assert run(*offline(), clone / "lab", "--help", **settings).returncode == 1
+    log = (clone / ".venv/install.log").read_text()
+    assert "our-mirror" in log

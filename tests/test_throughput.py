@@ -5,7 +5,7 @@ import pytest
 
 import labsupport
 from labsupport import LabError, measure, repeat
-from labsupport.experiments.strategies import STRATEGIES
+from labsupport.experiments.strategies import STRATEGIES, Trial
 from labsupport.experiments.throughput import counted_queue
 from support import rabbitlab, succeeded
 
@@ -22,7 +22,7 @@ def test_every_strategy_gives_tidy_rows_that_survive_csv(lab, tmp_path):
 def test_the_clock_runs_until_the_broker_has_answered(lab):
     results = measure(lab, count=3, rtt_ms=20)
     round_trips = results["strategy"].isin(["single", "transaction"]) * 2 + 1
-    assert (results["seconds"] >= round_trips * 0.0195).all()
+    assert (results["seconds"] >= round_trips * 0.020).all()
 
 
 def test_repeats_are_interleaved_after_a_warm_up():
@@ -70,3 +70,22 @@ def test_bench_prints_json_or_a_table(broker):
     assert "median" in succeeded(rabbitlab("bench", "--count", 20))
     refused = rabbitlab("bench", "--size", 0)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "most"), [("single", 1), ("transaction", 1), ("batch", 7), ("asynchronous", 5)]
+)
+def test_each_strategy_waits_as_its_name_says(lab, strategy, most):
+    link = lab.link(rtt_ms=10)
+    with counted_queue(lab.address, "classic", 30):
+        trial = Trial(strategy, "classic", 10, batch=7, window=5, persistent=True, rtt_ms=0)
+        _, latencies = STRATEGIES[strategy](link.address, trial, 30)
+    assert len(latencies) == 30 and min(latencies) >= 0.010
+    sent = answered = 0
+    ahead = []
+    for frame in link.frames("Basic.Publish", "Basic.Ack", "Tx.CommitOk"):
+        sent += frame.name == "Basic.Publish"
+        if frame.sender == "broker":
+            answered = getattr(frame.method, "delivery_tag", answered + 1)
+        ahead.append(sent - answered)
+    assert max(ahead) == most

@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
-from labsupport import LabError, RetryQueues, views
+from labsupport import LabError, RetryQueues, repeat, summary, views
 from labsupport.experiments.frames import Frame
-from support import declare
+from support import declare, fill
 
 
 def test_the_topology_says_what_the_broker_holds(lab):
@@ -59,3 +61,56 @@ def test_the_playground_redraws_and_shows_errors():
     assert result.value.endswith('alt="&quot;&gt;&lt;b: n=0.25">')
     box.value = ""
     assert result.value.startswith("ZeroDivisionError")
+
+
+def test_an_alternate_exchange_from_a_policy_is_drawn(lab):
+    with lab.connect() as connection:
+        for name in ("shop", "leftovers"):
+            connection.channel().exchange_declare(name)
+    policy = {"pattern": "^shop$", "definition": {"alternate-exchange": "leftovers"}}
+    lab.broker.api.put("policies", lab.address.vhost, "spare", body=policy)
+    assert "shop -> leftovers: unroutable" in lab.topology().text
+
+
+def test_a_long_chain_is_refused_and_a_part_of_it_is_drawn(lab):
+    for n in range(28):
+        declare(lab, f"wait-{n}", dead_letter_exchange="", dead_letter_routing_key=f"wait-{n + 1}")
+    with pytest.raises(LabError, match=r"too long to read.*around="):
+        lab.topology()
+    part = lab.topology(around="wait-7")
+    assert re.findall(r"queue (\S+):", part.text) == ["wait-6", "wait-7", "wait-8"]
+    assert part.width < 1200
+    with pytest.raises(LabError, match="no queue or exchange named 'wait'"):
+        lab.topology(around="wait")
+
+
+def test_a_sequence_shows_gets_the_brokers_closes_and_three_connections(lab):
+    link = lab.link()
+    declare(lab, "q")
+    fill(lab, "q", 1)
+    with lab.connect("getter", via=link) as connection:
+        channel = connection.channel()
+        for _ in range(2):
+            channel.basic_get("q", auto_ack=True)
+    with lab.connect("lost", via=link) as connection, lab.expect_close(404):
+        connection.channel().basic_publish("missing", "", "x")
+    with lab.expect_close(541):
+        lab.connect("old", via=link).channel().queue_declare("transient")
+    assert views.sequence(link.frames()).text.splitlines() == [
+        "getter -> broker: get, get",
+        "getter <- broker: getok 0, getempty",
+        "lost -> broker: publish x",
+        "lost <- broker: channel.close 404",
+        "old <- broker: connection.close 541",
+    ]
+
+
+def test_runs_with_different_settings_are_never_pooled():
+    results = repeat(lambda size, window: {"rate": size}, size=[1, 100], window=[1, 2], repeats=2)
+    for draw in (views.sweep, views.bars):
+        with pytest.raises(LabError, match=r"differ in 'size'.*split='size'"):
+            draw(results, "window")
+        assert draw(results, "window", "size").text.endswith("for 1, 100")
+    assert list(summary(results, "window")["median"]) == [1, 1, 100, 100]
+    with pytest.raises(LabError, match="no column 'windw'"):
+        views.sweep(results, "windw")

@@ -1,10 +1,12 @@
 import re
+import sys
 
 import nbformat
 import pytest
 
 from labsupport import LabError
 from labsupport.course.lessons import FOLD, find_lesson, fresh_copy, lay_out, lessons
+from support import run
 
 
 def test_copies_are_valid_and_give_nothing_away(tmp_path):
@@ -27,11 +29,12 @@ def test_an_answer_is_folded_and_the_next_question_is_not(tmp_path):
 
 def test_a_learners_work_is_never_overwritten(tmp_path):
     lesson = find_lesson("04")
-    (tmp_path / lesson.name).write_text("mine")
+    for name in (lesson.name, "lab"):
+        (tmp_path / name).write_text("mine")
     lay_out(tmp_path)
     names = [fresh_copy(lesson, tmp_path).name for _ in range(2)]
     assert names == ["04-routing-fresh-1.ipynb", "04-routing-fresh-2.ipynb"]
-    assert (tmp_path / lesson.name).read_text() == "mine"
+    assert (tmp_path / lesson.name).read_text() == (tmp_path / "lab").read_text() == "mine"
 
 
 @pytest.mark.parametrize(
@@ -45,3 +48,17 @@ def test_a_lesson_is_found_as_people_name_it(name):
 def test_an_unknown_lesson_lists_the_known_ones(name):
     with pytest.raises(LabError, match="00-start-here"):
         find_lesson(name)
+
+
+def test_a_full_disk_leaves_no_broken_notebook(tmp_path):
+    script = f"""
+import pathlib, resource
+from labsupport.course.lessons import lay_out
+resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+lay_out(pathlib.Path({str(tmp_path)!r}))
+"""
+    assert "a disk with room" in run(sys.executable, "-B", "-c", script).stderr
+    assert 0 < len(list(tmp_path.iterdir())) < len(lessons())
+    lay_out(tmp_path)
+    for lesson in lessons():
+        nbformat.validate(nbformat.read(tmp_path / lesson.name, 4))

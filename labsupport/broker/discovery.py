@@ -28,8 +28,8 @@ class Broker:
     version: str
     identity: str
     """The cluster's name, which is the same at any of its addresses."""
-    quorum_tick: float
-    """Seconds between a quorum queue's reports of its counts."""
+    tick: float
+    """Seconds between a quorum queue's or a stream's reports of its counts."""
     started_here: bool = False
 
 
@@ -86,12 +86,16 @@ def inspect(
     )
 
 
+def outside_kind() -> Kind | None:
+    """Which broker comes before the embedded one, if any."""
+    if os.environ.get("RABBITLAB_URL", "").strip():
+        return "external"
+    return "compose" if isinstance(handshake.attempt(COMPOSE, timeout=2), dict) else None
+
+
 def _outside_broker() -> Broker | None:
-    if url := os.environ.get("RABBITLAB_URL", "").strip():
-        management_url = os.environ.get("RABBITLAB_MANAGEMENT_URL", "").strip()
-        return inspect(
-            "external", parse_url(url), management_url and parse_management_url(management_url)
-        )
-    if isinstance(handshake.attempt(COMPOSE, timeout=2), dict):
-        return inspect("compose", COMPOSE)
-    return None
+    if (kind := outside_kind()) != "external":
+        return kind and inspect(kind, COMPOSE)
+    address = parse_url(os.environ["RABBITLAB_URL"].strip())
+    management_url = os.environ.get("RABBITLAB_MANAGEMENT_URL", "").strip()
+    return inspect(kind, address, management_url and parse_management_url(management_url))

@@ -1,5 +1,6 @@
 """The embedded broker: one node for each user, shared by all of that user's kernels."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -10,16 +11,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
-from labsupport.broker.connections import anyone_connected
-from labsupport.broker.home import (
-    home,
-    living_process,
-    private_folder,
-    process_stamp,
-    write_private,
-)
+from labsupport.broker.home import drop_ended, home, private_folder, write_private
 from labsupport.broker.node import LOOPBACK, Node, free_port, ports_are_free
 from labsupport.errors import LabError
+from labsupport.waiting import poll
 
 
 @dataclass(frozen=True)
@@ -41,10 +36,16 @@ def running_node() -> Node | None:
     return node if node.is_running else None
 
 
+def log_file() -> Path:
+    if _state_file().exists() and (log := _node(_load()).log).exists():
+        return log
+    raise LabError("The embedded broker has no log yet. Run `./lab broker start`.")
+
+
 def start() -> tuple[Node, bool]:
     """The running node, and whether this call started it. The caller now counts as a user."""
     with _lock():
-        (private_folder("embedded", "users") / process_stamp(os.getpid())).touch()
+        (_users() / f"{os.getpid()}-user").touch()
         node = running_node()
         if node and not _is_local(node.address.host):
             node.stop()  # The laptop has left the classroom's network.
@@ -71,9 +72,8 @@ def stop(*, only_if_unused: bool = False) -> bool:
     """Returns whether the broker is now stopped."""
     with _lock():
         if node := running_node():
-            if only_if_unused and (
-                _load().served_at or _has_other_users() or anyone_connected(node.api)
-            ):
+            others = drop_ended(_users()) - {os.getpid()}
+            if only_if_unused and (_load().served_at or others or not _clients_leave(node)):
                 return False
             node.stop()
         return True
@@ -103,14 +103,15 @@ def _is_local(ip: str) -> bool:
     return True
 
 
-def _has_other_users() -> bool:
-    others = False
-    for user in private_folder("embedded", "users").iterdir():
-        if process := living_process(user.name):
-            others |= process.pid != os.getpid()
-        else:
-            user.unlink()
-    return others
+def _clients_leave(node: Node) -> bool:
+    """A client that has just ended takes a moment to close."""
+    with contextlib.suppress(TimeoutError):
+        return poll(lambda: not node.has_clients, 1, str)
+    return False
+
+
+def _users() -> Path:
+    return private_folder("embedded", "users")
 
 
 def _lock() -> FileLock:

@@ -3,7 +3,6 @@
 import contextlib
 import socket
 import ssl
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,12 +11,16 @@ from pika.exceptions import AMQPError
 
 from labsupport.broker.address import Address
 from labsupport.errors import LabError
+from labsupport.waiting import poll
 
 PATIENCE = 3.0
 PATIENCE_WHEN_BUSY = 30.0  # Once the port is known to speak AMQP, waiting is worth it.
-BUSY = "Busy"
 AMQP_GREETING = b"AMQP\x00\x00\x09\x01"
 TLS_ALERT = b"\x15"
+
+
+class BusyError(LabError):
+    """The port speaks AMQP, and the login did not finish in time."""
 
 
 def attempt(address: Address, timeout: float = PATIENCE) -> dict[str, Any] | BaseException:
@@ -53,7 +56,7 @@ def log_in(address: Address) -> dict[str, Any]:
         result = attempt(address, patience)
         if not isinstance(result, BaseException):
             return result
-        if not str(error := explain(address, result)).startswith(BUSY):
+        if not isinstance(error := explain(address, result), BusyError):
             break
     raise error
 
@@ -74,15 +77,18 @@ def connect(
 @contextlib.contextmanager
 def brief_channel(address: Address) -> Iterator[Any]:
     """A channel on a connection of its own, with no consumers to wind down when it closes."""
-    closed = threading.Event()
-    connection = connect(address, on_close=lambda *_: closed.set())
+    connection = connect(address)
     try:
         yield connection.channel()
     finally:
-        # Called from any other thread, close() spends 50 ms waiting for consumers.
-        with contextlib.suppress(AMQPError):
-            connection.add_callback_threadsafe(connection.close)
-            closed.wait(PATIENCE)
+        close_at_once(connection)
+
+
+def close_at_once(connection: pika.Connection) -> None:
+    """Called from any other thread than pika's own, `close` spends 50 ms waiting for consumers."""
+    with contextlib.suppress(AMQPError, TimeoutError):
+        connection.add_callback_threadsafe(connection.close)
+        poll(lambda: connection.is_closed, PATIENCE, str)
 
 
 def explain(address: Address, error: BaseException) -> LabError:
@@ -91,7 +97,8 @@ def explain(address: Address, error: BaseException) -> LabError:
     if "ACCESS_REFUSED" in reply:
         return LabError(
             f"Wrong login: the broker at {where} refused the user {user!r} with that password. "
-            "Check both in RABBITLAB_URL. A % in a password is written as %25."
+            "Check both in RABBITLAB_URL, where a % is written as %25. If they worked before, the "
+            "login has been changed or removed since."
         )
     if "connection limit" in reply:
         return LabError(
@@ -110,11 +117,13 @@ def explain(address: Address, error: BaseException) -> LabError:
             f"Too few rights: {user!r} may not use the vhost {address.vhost!r} at {where}. "
             "Check the last part of RABBITLAB_URL, or ask for permissions in that vhost."
         )
-    return LabError(_listen_to_port(address))
+    if (trouble := _trouble_with_port(address)) is None:
+        return BusyError(f"Busy: the broker at {where} did not finish the login. Try again.")
+    return LabError(trouble)
 
 
-def _listen_to_port(address: Address) -> str:
-    """The failure came before the login, so see what is on the port."""
+def _trouble_with_port(address: Address) -> str | None:
+    """The failure came before the login, so see what is on the port. None if it speaks AMQP."""
     where = address.endpoint
     try:
         line = socket.create_connection((address.host, address.port), timeout=2)
@@ -148,7 +157,13 @@ def _listen_to_port(address: Address) -> str:
             "Start RABBITLAB_URL with amqps://, or use the plain port (usually 5672)."
         )
     if answer.startswith(b"\x01"):
-        return f"{BUSY}: the broker at {where} answers but did not finish the login. Try again."
+        return None
+    if not answer:
+        return (
+            f"Wrong port, or a broker in trouble: {where} takes a connection and says nothing. "
+            "Check the port in RABBITLAB_URL. If it is right, read the broker's log: it may be "
+            "frozen, or out of open files."
+        )
     stranger = "a web server, perhaps the management UI" if answer == b"HTTP" else "not AMQP"
     return (
         f"Wrong port: what listens at {where} is {stranger}. "

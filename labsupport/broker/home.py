@@ -49,25 +49,21 @@ def installation_id() -> str:
     return path.read_text(encoding="utf-8")
 
 
-def process_stamp(pid: int) -> str:
-    """Names one process for good: a process ID alone is reused."""
-    return f"{pid}-{psutil.Process(pid).create_time() - psutil.boot_time():.0f}"
-
-
-def living_process(stamp: str) -> psutil.Process | None:
-    with contextlib.suppress(psutil.Error, ValueError):
-        pid, started = map(int, stamp.split("-", 1))
-        process = psutil.Process(pid)
-        same = abs(process.create_time() - psutil.boot_time() - started) < 2
-        if same and process.status() != psutil.STATUS_ZOMBIE:
-            return process
-    return None
+def drop_ended(folder: Path) -> set[int]:
+    """Remove the entries, named PID-anything, whose process has ended. Returns the other IDs."""
+    living = set()
+    for entry in folder.glob("[0-9]*-*"):
+        if psutil.pid_exists(pid := int(entry.name.partition("-")[0])):
+            living.add(pid)
+        elif entry.is_dir():
+            shutil.rmtree(entry, ignore_errors=True)
+        else:
+            entry.unlink(missing_ok=True)
+    return living
 
 
 def scratch_folder() -> Path:
-    """A new folder for this process. Folders whose process has died are swept away."""
+    """A new folder for this process. Folders whose process has ended are swept away."""
     root = private_folder("scratch")
-    for folder in root.iterdir():
-        if not living_process(folder.name):
-            shutil.rmtree(folder, ignore_errors=True)
-    return Path(tempfile.mkdtemp(dir=private_folder("scratch", process_stamp(os.getpid()))))
+    drop_ended(root)
+    return Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=root))

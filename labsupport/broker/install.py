@@ -15,6 +15,7 @@ from labsupport.broker.home import home, write_private
 from labsupport.errors import LabError
 
 VERSION = "4.2.5"
+ERL = "lib/erlang/bin/erl"
 PROGRAM_FILES = ("lib/erlang/**/*", "lib/rabbitmq/**/*", "lib/*.so*", "lib/*.dylib")
 
 
@@ -37,7 +38,12 @@ def is_damaged() -> bool:
 
 
 def ensure_installed() -> Path:
-    """Install, or replace an interrupted or damaged install. The broker's data lives elsewhere."""
+    """Install, unless that has been done to the end."""
+    return prefix() if _manifest().exists() and (prefix() / ERL).exists() else install_or_repair()
+
+
+def install_or_repair() -> Path:
+    """Checks every program file. The broker's data lives elsewhere."""
     if sys.platform == "win32":
         raise LabError(
             "The lab cannot run its own RabbitMQ on native Windows. Run the course in WSL 2. "

@@ -22,17 +22,21 @@ class Management:
     def __init__(self, url: str, user: str, password: str) -> None:
         self.url = url
         self._user = user
+        self._has_answered = False
         # Loading the system's certificates is slow, so do it only for HTTPS.
         secure = url.startswith("https")
         trust = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # trust_env=False: the broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
         self._client = httpx.Client(auth=(user, password), verify=trust, trust_env=False)
 
-    def get(self, *path: str, timeout: float = 30, fresh: bool = True) -> Any:
-        """The decoded answer, or None if there is no such thing."""
-        response = self._request(
-            "GET", path, timeout, httpx.codes.NOT_FOUND, params=FRESH if fresh else None
-        )
+    def get(self, *path: str, timeout: float = 30, fresh: bool = True, columns: str = "") -> Any:
+        """The decoded answer, or None if there is no such thing.
+
+        Name the `columns` wherever arguments are not needed: one whose name is not UTF-8 makes the
+        broker fail the whole answer.
+        """
+        query = {**(FRESH if fresh else {}), **({"columns": columns} if columns else {})}
+        response = self._request("GET", path, timeout, httpx.codes.NOT_FOUND, params=query)
         if response.status_code == httpx.codes.NOT_FOUND:
             return None
         try:
@@ -56,7 +60,7 @@ class Management:
         return LabError(
             f"No management API at {self.url}. If the broker is running, enable it with "
             "`rabbitmq-plugins enable rabbitmq_management`, or set RABBITLAB_MANAGEMENT_URL to "
-            "where it is. If the broker has stopped, run the lesson's first cell again."
+            "where it is."
         )
 
     def _request(
@@ -71,15 +75,27 @@ class Management:
                 method, f"{self.url}/api/{escaped}", timeout=patience, **options
             )
         except (httpx.TransportError, httpx.InvalidURL):
-            raise self.missing() from None
-        status = response.status_code
+            raise (self._gone() if self._has_answered else self.missing()) from None
+        self._has_answered, status = True, response.status_code
+        if status == httpx.codes.UNAUTHORIZED and "Not_Authorized" in response.text:
+            raise RefusedError(
+                f"Wrong login: the broker no longer accepts {self._user!r} with that password. The "
+                "login has been changed or removed, so ask whoever gave it to you."
+            )
         if status == httpx.codes.UNAUTHORIZED:
             raise RefusedError(
                 f"Too few rights: the management API refused {self._user!r} access to "
                 f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
         if response.is_error and status != tolerate:
+            reason = response.text[:300] or "An argument that is not UTF-8 can cause that."
             raise RefusedError(
-                f"The broker refused {method} /api/{'/'.join(path)}: {status} {response.text[:300]}"
+                f"The broker refused {method} /api/{'/'.join(path)}: {status} {reason}"
             )
         return response
+
+    def _gone(self) -> LabError:
+        return LabError(
+            f"The broker at {self.url} has stopped answering. If it is yours, the lesson's first "
+            "cell starts it again. If it is your instructor's, the class may have been closed."
+        )

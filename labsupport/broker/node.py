@@ -1,6 +1,7 @@
 """One RabbitMQ node: its files, its Erlang process, and waiting until it serves."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import random
@@ -14,18 +15,23 @@ from pathlib import Path
 
 import psutil
 
-from labsupport.broker import handshake
 from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
-from labsupport.broker.home import living_process, process_stamp, write_private
+from labsupport.broker.home import write_private
 from labsupport.broker.install import ensure_installed
 from labsupport.broker.management import Management
 from labsupport.errors import LabError
+from labsupport.interrupts import uninterrupted
 from labsupport.waiting import poll
 
 CONFIG = Path(__file__).parent / "config"
 LOOPBACK = "127.0.0.1"
 BOOT_TIMEOUT = 120
 DISTRIBUTION_PORT_OFFSET = 20_000
+# macOS allows a shell 256 open files, which 30 seats use up. Erlang also sizes a table by this
+# limit, so a huge one wastes gigabytes.
+WITH_FILE_LIMIT = (
+    'for n in 65536 10240 $(ulimit -Hn); do ulimit -Sn $n && break; done 2>&-; exec "$@"'
+)
 
 # Evaluates each line of standard input as Erlang. When the input ends, its owner has died.
 TETHER = """spawn(fun() ->
@@ -78,10 +84,14 @@ class Node:
 
     @property
     def process(self) -> psutil.Process | None:
+        """Known by its working folder: an ID is reused, and a start time moves with the clock."""
         if self._child:
             self._child.poll()
-        stamp = self.folder / "process"
-        return living_process(stamp.read_text(encoding="utf-8")) if stamp.exists() else None
+        with contextlib.suppress(psutil.Error, OSError, ValueError):
+            process = psutil.Process(int((self.folder / "process").read_bytes().split(b"-")[0]))
+            if self.folder.samefile(process.cwd()):
+                return process
+        return None
 
     @property
     def is_running(self) -> bool:
@@ -98,26 +108,33 @@ class Node:
             return
         program = ensure_installed() / "lib"
         self._write_config()
-        with (self.folder / "console.log").open("wb") as console:
+        with uninterrupted(), (self.folder / "console.log").open("wb") as console:
             self._child = subprocess.Popen(
-                [program / "erlang/bin/erl", *self._flags()],
-                env=self._environment(program),
+                [
+                    "/bin/sh",
+                    "-c",
+                    WITH_FILE_LIMIT,
+                    "sh",
+                    program / "erlang/bin/erl",
+                    *self._flags(),
+                ],
+                env=self._environment(program, self._bootable_folder()),
                 cwd=self.folder,
                 stdin=subprocess.PIPE if self.tethered else subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,
                 start_new_session=True,  # A kernel interrupt must not reach it.
             )
-        write_private(self.folder / "process", process_stamp(self._child.pid))
+            write_private(self.folder / "process", str(self._child.pid))
 
     def wait_until_ready(self) -> None:
-        address, api = self.address, self.api
+        """A node takes logins before its peers count it as running, and tell it of a new vhost."""
 
         def serves() -> bool:
             if not self.is_running:
                 raise LabError(self._failure("stopped while it was starting"))
             with contextlib.suppress(LabError):
-                return isinstance(handshake.attempt(address), dict) and bool(api.get("whoami"))
+                return bool(self.api.get("health", "checks", "is-in-service"))
             return False
 
         poll(serves, BOOT_TIMEOUT, lambda: self._failure(f"did not start in {BOOT_TIMEOUT} s"))
@@ -127,14 +144,14 @@ class Node:
         if process := self.process:
             process.terminate()
             with contextlib.suppress(TimeoutError):
-                poll(lambda: not self.is_running, 60, str)
+                poll(lambda: _has_ended(process), 60, str)
         self.kill()
 
     def kill(self) -> None:
         """SIGKILL: the node gets no chance to write anything down."""
         if process := self.process:
             process.kill()
-        poll(lambda: not self.is_running, 30, lambda: self._failure("survived SIGKILL"))
+            poll(lambda: _has_ended(process), 30, lambda: self._failure("survived SIGKILL"))
         if self._child:
             self._child.communicate()
             self._child = None
@@ -151,9 +168,32 @@ class Node:
         )
 
     @property
+    def has_clients(self) -> bool:
+        """Read from its sockets. The broker's own list of connections can be seconds old."""
+        sockets = process.net_connections() if (process := self.process) else []
+        port, in_use = self.address.port, psutil.CONN_ESTABLISHED
+        return any(each.status == in_use and each.laddr[1:] == (port,) for each in sockets)
+
+    @property
+    def log(self) -> Path:
+        return self.folder / f"var/log/rabbitmq/{self.name}@localhost.log"
+
+    def control(self, arguments: Sequence[str]) -> int:
+        """Run rabbitmqctl on this terminal, against a lone node. Returns its exit status."""
+        program = ensure_installed() / "lib"
+        flags = f"-boot start_clean -dist_listen false -erl_epmd_port {self._distribution_port}"
+        environment = {**self._environment(program, self.folder), "ERL_FLAGS": f"+fnu {flags}"}
+        tool = [program / "erlang/bin/escript", program / "rabbitmq/escript/rabbitmqctl"]
+        return subprocess.call([*tool, *arguments], env=environment)
+
+    @functools.cached_property
     def api(self) -> Management:
         address = self.address
         return Management(address.usual_management_url, address.user, address.password)
+
+    @property
+    def _distribution_port(self) -> int:
+        return self.address.port + DISTRIBUTION_PORT_OFFSET
 
     def _evaluate(self, erlang: str) -> None:
         """Have a tethered node run one line of Erlang, which is far quicker than rabbitmqctl."""
@@ -181,7 +221,7 @@ class Node:
         write_private(self.folder / ".erlang.cookie", self.cookie)
 
     def _flags(self) -> list[str]:
-        port = self.address.port + DISTRIBUTION_PORT_OFFSET
+        port = self._distribution_port
         # A lone node needs no epmd. Nodes of a cluster find each other through a shared one.
         listen = f"-kernel inet_dist_listen_min {port} -kernel inet_dist_listen_max {port}"
         # Schedulers that spin while idle would take CPU time from the client being measured.
@@ -195,9 +235,8 @@ class Node:
         tether = ["-eval", TETHER] if self.tethered else []
         return [*flags.split(), *self.erlang_flags, *tether, "-s", "rabbit", "boot"]
 
-    def _environment(self, program: Path) -> dict[str, str]:
+    def _environment(self, program: Path, folder: Path) -> dict[str, str]:
         """Built from nothing, because a stray RABBITMQ_* or ERL_* variable breaks the boot."""
-        folder = self._bootable_folder()
         environment = {
             "PATH": f"{program}/erlang/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(folder),
@@ -208,7 +247,7 @@ class Node:
             "ERL_CRASH_DUMP_SECONDS": "0",
             "RABBITMQ_HOME": f"{program}/rabbitmq",
             "RABBITMQ_NODENAME": f"{self.name}@localhost",
-            "RABBITMQ_DIST_PORT": str(self.address.port + DISTRIBUTION_PORT_OFFSET),
+            "RABBITMQ_DIST_PORT": str(self._distribution_port),
         }
         if self.epmd_port:
             environment["ERL_EPMD_PORT"] = str(self.epmd_port)
@@ -237,3 +276,11 @@ class Node:
         ending = log.read_text(encoding="utf-8", errors="replace").strip()[-600:]
         ending = ending.replace(self.address.password, "***")
         return f"RabbitMQ {what}. Run `./lab doctor`. The end of {log} says:\n{ending}"
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    """A node that lost its parent stays a zombie until init collects it."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+    except psutil.NoSuchProcess:
+        return True

@@ -9,6 +9,7 @@ from labsupport.broker.home import scratch_folder
 from labsupport.broker.install import ensure_installed
 from labsupport.broker.node import LOOPBACK, Node, free_port
 from labsupport.errors import LabError
+from labsupport.interrupts import uninterrupted
 
 MAX_NODES = 5
 # Internal timers, shortened so that a demonstration takes seconds and not minutes.
@@ -20,30 +21,21 @@ TETHERED = '"$@" & read _; kill $!'
 
 
 class PrivateNodes:
-    """One node, or a cluster of them, on loopback."""
+    """One node, or a cluster of them, on loopback. Nothing runs until `restore`."""
 
     def __init__(self, count: int) -> None:
         if not 1 <= count <= MAX_NODES:
             raise LabError(f"A lesson can have 1 to {MAX_NODES} private nodes, not {count}.")
-        program = ensure_installed()
         self._folder = scratch_folder()
         self._epmd: subprocess.Popen[bytes] | None = None
         ports: set[int] = set()
         while len(ports) <= count:
             ports.add(free_port())
-        epmd_port, *node_ports = ports
+        spare_port, *node_ports = ports
+        self._epmd_port = spare_port if count > 1 else None
         names = [f"node{number}" for number in range(1, count + 1)]
         settings = {}
         if count > 1:
-            epmd = [f"{program}/lib/erlang/bin/epmd", "-address", LOOPBACK, "-port", str(epmd_port)]
-            self._epmd = subprocess.Popen(
-                ["/bin/sh", "-c", TETHERED, "sh", *epmd],
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
             settings["cluster_formation.peer_discovery_backend"] = "classic_config"
             for name in names:
                 settings[f"cluster_formation.classic_config.nodes.{name}"] = f"{name}@localhost"
@@ -56,13 +48,15 @@ class PrivateNodes:
                 cookie,
                 settings,
                 QUICK_TIMERS.split(),
-                epmd_port=epmd_port if self._epmd else None,
+                epmd_port=self._epmd_port,
             )
             for name, port in zip(names, node_ports, strict=True)
         ]
 
     def restore(self) -> None:
         """Boot the nodes that are down, side by side, since a lone member waits for a majority."""
+        if self._epmd_port and not self._epmd:
+            self._start_epmd()
         for node in self.nodes:
             node.launch()
         for node in self.nodes:
@@ -70,9 +64,24 @@ class PrivateNodes:
             if node.alarm_was_raised:
                 node.set_memory_alarm(False)
 
+    @uninterrupted()
     def discard(self) -> None:
         for node in self.nodes:
             node.kill()
         if self._epmd:
             self._epmd.communicate()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _start_epmd(self) -> None:
+        """The registry through which the nodes find each other."""
+        epmd = ensure_installed() / "lib/erlang/bin/epmd"
+        options = ["-address", LOOPBACK, "-port", str(self._epmd_port)]
+        with uninterrupted():
+            self._epmd = subprocess.Popen(
+                ["/bin/sh", "-c", TETHERED, "sh", epmd, *options],
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )

@@ -15,6 +15,7 @@ from labsupport.experiments.ledger import Ledger
 from labsupport.experiments.pipeline import QUEUES, Handler, Safeguards, charge
 from labsupport.experiments.worker import Worker
 from labsupport.lab import Lab
+from labsupport.waiting import unchanged_for
 
 __all__ = ["FAULTS", "QUEUES", "Outcome", "Safeguards", "charge", "drill", "storm"]
 
@@ -190,16 +191,12 @@ class _Run:
 
     def finish(self, orders: int) -> Outcome:
         """Count once everything has been empty and still for a second."""
-        last, since = None, 0.0
 
-        def at_rest() -> bool:
-            nonlocal last, since
+        def final_progress() -> tuple[int, int] | None:
             progress = self._progress()
-            if progress != last or progress[0] < orders or self.unsent() or self._in_queues():
-                last, since = progress, time.monotonic()
-            return time.monotonic() - since > 1
+            return None if progress[0] < orders or self.unsent() or self._in_queues() else progress
 
-        self.wait(at_rest)
+        self.wait(unchanged_for(1, final_progress))
         self._lab.disconnect()
         for message in self._lab.take(QUEUES.parked):
             record("dead-lettered", json.loads(message.body)["order"])
@@ -228,9 +225,8 @@ class _Run:
 
     def _progress(self) -> tuple[int, int]:
         accepted = self._shop.execute("SELECT ifnull(max(id), 0) FROM orders").fetchone()[0]
-        return accepted, self._bank.execute("SELECT ifnull(max(rowid), 0) FROM charges").fetchone()[
-            0
-        ]
+        charges = self._bank.execute("SELECT ifnull(max(rowid), 0) FROM charges").fetchone()[0]
+        return accepted, charges
 
     def _in_queues(self) -> bool:
         queues = self._lab.broker.api.get("queues", self._lab.address.vhost)

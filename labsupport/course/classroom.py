@@ -1,25 +1,28 @@
 """Seats for a workshop: a login, a vhost and caps for each learner, on one broker."""
 
+import contextlib
 import ipaddress
 import json
 import re
 import secrets
-import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
 from filelock import FileLock
 
-from labsupport.broker import embedded, sandbox
-from labsupport.broker.address import parse_url
+from labsupport.broker import embedded
 from labsupport.broker.discovery import Broker, find_broker
 from labsupport.broker.home import home, installation_id, write_private
 from labsupport.broker.node import LOOPBACK
-from labsupport.broker.sandbox import SEAT_TAG
 from labsupport.errors import LabError
+from labsupport.sandbox import seat as caps
+from labsupport.sandbox.base import OWN_PREFIX
+from labsupport.sandbox.vhost import ALL_RIGHTS, create_vhost, delete_vhost, is_administrator
+from labsupport.waiting import poll
 
 MAX_SEATS = 500
 RECORD_FORMAT = 1
+FILES_FOR_THE_BROKER, FILES_FOR_A_SEAT = 100, 12
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Classroom:
     """The broker says which seats exist, by their tags. A private file keeps their passwords."""
 
     def __init__(self, broker: Broker) -> None:
-        if not sandbox.is_administrator(broker):
+        if not is_administrator(broker):
             raise LabError(
                 f"Too few rights: {broker.address.user!r} is not an administrator. To manage "
                 "seats, unset RABBITLAB_URL or give it an administrator's login."
@@ -44,9 +47,14 @@ class Classroom:
         self._file = home() / "classroom.json"
         self._lock = FileLock(home() / "classroom.lock")
 
-    def create(self, count: int, serve_at: str = "") -> list[Seat]:
-        """Make sure of seats 1 to `count`. Existing seats keep their passwords and their work."""
+    def create(self, count: int, serve_at: str = "", *, new_passwords: bool = False) -> list[Seat]:
+        """Make sure of seats 1 to `count`. Existing seats keep their passwords and their work.
+
+        A seat whose password is not on record is left out of the result, or with `new_passwords`
+        is given another.
+        """
         require_seat_count(count)
+        self._require_open_files(count)
         names = [f"seat-{number:02}" for number in range(1, count + 1)]
         with self._lock:
             users, vhosts = self._ownership("users"), self._ownership("vhosts")
@@ -59,48 +67,58 @@ class Classroom:
             if serve_at:
                 self._serve(serve_at.strip())
             names = sorted({*names, *self.names()}, key=_number)
-            unknown = [name for name in names if name not in passwords]
+            wanting = (name for name in names if new_passwords or name not in users)
+            unknown = [name for name in wanting if name not in passwords]
             passwords |= {name: secrets.token_hex(8) for name in unknown}
             self._save(passwords)
             for name in names:
                 if name in unknown or name not in users:
                     login = {"password": passwords[name], "tags": f"management,{self._owner}"}
                     self._api.put("users", name, body=login)
-                self._furnish(name, exists=name in vhosts)
-        return [self._seat(name, passwords[name]) for name in names]
+                self._set_up_vhost(name, exists=name in vhosts)
+        return [self._seat(name, passwords[name]) for name in names if name in passwords]
 
     def names(self) -> list[str]:
-        owned = (self._ownership(kind).items() for kind in ("users", "vhosts"))
-        return sorted({name for pairs in owned for name, ours in pairs if ours}, key=_number)
+        return sorted({*self._ours("users"), *self._ours("vhosts")}, key=_number)
 
     def status(self) -> list[dict[str, Any]]:
-        connections, queues = self._api.get("connections"), self._api.get("queues")
-        return [
-            {
-                "seat": name,
-                "connections": sum(each["vhost"] == name for each in connections),
-                "queues": {q["name"]: q.get("messages", 0) for q in queues if q["vhost"] == name},
-            }
+        rows: dict[str, dict[str, Any]] = {
+            name: {"seat": name, "connections": 0, "queues": {}, "at_cap": []}
             for name in self.names()
-        ]
+        }
+        for connection in self._api.get("connections", columns="vhost"):
+            if row := rows.get(connection["vhost"]):
+                row["connections"] += 1
+        # The statistics know sizes and streams. The fresh list knows the rest, and overrides them.
+        queues: dict[tuple[str, str], dict[str, Any]] = {}
+        for fresh in (False, True):
+            for queue in self._api.get("queues", fresh=fresh, columns=caps.SIZE_COLUMNS):
+                queues.setdefault((queue["vhost"], queue["name"]), {}).update(queue)
+        for (vhost, name), queue in queues.items():
+            if (row := rows.get(vhost)) and not name.startswith(OWN_PREFIX):
+                row["queues"][name] = queue.get("messages", 0)
+                row["at_cap"] += [name] * caps.is_at_cap(queue)
+        return list(rows.values())
 
     def reset(self, seat: str) -> str:
         """Empty one seat, known as 7, 07 or seat-07. Its login stays."""
         match = re.fullmatch(r"(?:seat[-_ ]?)?(\d{1,4})", seat.strip().lower())
         name = f"seat-{int(match[1]):02}" if match else seat
-        if not self._ownership("vhosts").get(name):
+        if name not in self.names() or not self._ownership("vhosts").get(name, True):
             raise LabError(f"This classroom has no seat {seat!r}. See `./lab classroom status`.")
-        sandbox.empty_vhost(self._api, self._broker.address.in_vhost(name))
+        # This closes every connection, even one that the broker does not list yet.
+        delete_vhost(self._api, name)
+        self._set_up_vhost(name, exists=False)
         return name
 
     def remove(self) -> int:
         """Delete the seats and their work, and stop serving the room."""
         with self._lock:
             names = self.names()
-            for kind in ("users", "vhosts"):
-                for name, ours in self._ownership(kind).items():
-                    if ours:
-                        self._api.delete(kind, name)
+            for name in self._ours("users"):
+                self._api.delete("users", name)
+            for name in self._ours("vhosts"):
+                delete_vhost(self._api, name)
             self._save({})
             if self._broker.kind == "embedded":
                 embedded.serve_at("")
@@ -109,25 +127,36 @@ class Classroom:
     def _ownership(self, kind: str) -> dict[str, bool]:
         return {each["name"]: self._owner in each["tags"] for each in self._api.get(kind)}
 
-    def _furnish(self, name: str, *, exists: bool) -> None:
+    def _ours(self, kind: str) -> list[str]:
+        return [name for name, is_ours in self._ownership(kind).items() if is_ours]
+
+    def _require_open_files(self, seats: int) -> None:
+        def limit() -> int:
+            """A broker that has only just started has no statistics yet."""
+            nodes = self._api.get("nodes", fresh=False, columns="running,fd_total")
+            return int(min(node.get("fd_total", 0) for node in nodes if node["running"]))
+
+        needed = FILES_FOR_THE_BROKER + FILES_FOR_A_SEAT * seats
+        with contextlib.suppress(TimeoutError):
+            if (allowed := poll(limit, 6, str)) < needed:
+                raise LabError(
+                    f"{seats} seats need about {needed:,} open files, and the broker may have "
+                    f"{allowed:,}. Raise its hard limit (`ulimit -Hn`), and start it again."
+                )
+
+    def _set_up_vhost(self, name: str, *, exists: bool) -> None:
         """Caps come before rights, and each step can be repeated after an interruption."""
         api = self._api
         if not exists:
-            sandbox.create_vhost(api, name, f"{SEAT_TAG},{self._owner}")
-        api.put("vhost-limits", name, "max-queues", body={"value": sandbox.SEAT_QUEUES})
-        api.put("user-limits", name, "max-connections", body={"value": sandbox.SEAT_CONNECTIONS})
-        api.put("user-limits", name, "max-channels", body={"value": sandbox.SEAT_CHANNELS})
-        # No `overflow` here: it would override a lesson's own.
-        size = {
-            "max-length": sandbox.SEAT_QUEUE_MESSAGES,
-            "max-length-bytes": sandbox.SEAT_QUEUE_BYTES,
-        }
-        caps = {"pattern": ".*", "apply-to": "queues", "definition": size}
-        api.put("operator-policies", name, "seat-caps", body=caps)
-        for policy, body in sandbox.SEAT_POLICIES.items():
-            api.put("policies", name, policy, body=body)
+            create_vhost(api, name, f"{caps.SEAT_TAG},{self._owner}")
+        api.put("vhost-limits", name, "max-queues", body={"value": caps.SEAT_QUEUES})
+        api.put("user-limits", name, "max-connections", body={"value": caps.SEAT_CONNECTIONS})
+        api.put("user-limits", name, "max-channels", body={"value": caps.SEAT_CHANNELS})
+        for kind, policies in ("operator-policies", caps.CAPS), ("policies", caps.SEAT_POLICIES):
+            for policy, body in policies.items():
+                api.put(kind, name, policy, body=body)
         for user in (name, self._broker.address.user):
-            api.put("permissions", name, user, body=sandbox.ALL_RIGHTS)
+            api.put("permissions", name, user, body=ALL_RIGHTS)
 
     def _serve(self, ip: str) -> None:
         if self._broker.kind != "embedded":
@@ -159,7 +188,7 @@ class Classroom:
         if not isinstance(records, dict) or records.get("format") != RECORD_FORMAT:
             raise LabError(
                 f"{self._file} is damaged, or from a newer release. If you move it aside, "
-                "`classroom create` gives each seat a new password and keeps its work."
+                "the seats keep their logins and their work."
             )
         return records
 
@@ -175,33 +204,6 @@ class Classroom:
 def require_seat_count(count: int) -> None:
     if not 1 <= count <= MAX_SEATS:
         raise LabError(f"--seats must be from 1 to {MAX_SEATS}, not {count}.")
-
-
-def handout(seats: list[Seat]) -> str:
-    """A slip for each learner."""
-    slips = []
-    for seat in seats:
-        settings = [f"RABBITLAB_URL={shlex.quote(seat.url)}"]
-        if seat.management_url != parse_url(seat.url).usual_management_url:
-            settings.append(f"RABBITLAB_MANAGEMENT_URL={shlex.quote(seat.management_url)}")
-        slips.append(
-            f"{seat.seat}: in your copy of RabbitMQ Lab, run\n\n    {' '.join(settings)} ./lab\n\n"
-            f"The management UI is at {seat.management_url}, with the same user and password.\n"
-        )
-    if slips and parse_url(seats[0].url).host in ("127.0.0.1", "localhost", "::1"):
-        slips.append("These addresses work on this machine only. For a room, see --serve.\n")
-    return f"{'-' * 72}\n".join(slips)
-
-
-def status_table(rows: list[dict[str, Any]]) -> str:
-    # Learners choose queue names, so repr keeps control characters off the instructor's terminal.
-    lines = [
-        f"{row['seat']:10}{row['connections']:>11}  "
-        + ", ".join(f"{name!r}: {depth}" for name, depth in row["queues"].items())
-        for row in rows
-    ]
-    heading = f"{'seat':10}connections  queues and their depths"
-    return "\n".join([heading, *lines]) if rows else "No seats. Run `./lab classroom create`."
 
 
 def _number(name: str) -> tuple[int, str]:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 import pika
 
 from labsupport import views
-from labsupport.broker.inventory import Counts
 from labsupport.course.patients import CASES, Case
 from labsupport.errors import LabError
 from labsupport.experiments.frames import Frame
@@ -21,7 +20,10 @@ from labsupport.experiments.in_worker import run_until_stopped
 from labsupport.experiments.journal import record
 from labsupport.experiments.ledger import Ledger
 from labsupport.experiments.link import Link
+from labsupport.interrupts import uninterrupted
 from labsupport.lab import Lab
+from labsupport.sandbox.inventory import Counts
+from labsupport.waiting import unchanged_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +49,8 @@ class Evidence:
 
     def traffic(self) -> pd.DataFrame:
         """The first 40 frames that carried or settled a message."""
-        import pandas as pd
+        with uninterrupted():
+            import pandas as pd
 
         def row(frame: Frame) -> dict[str, object]:
             fields = {**vars(frame.method), **(vars(frame.properties) if frame.properties else {})}
@@ -163,15 +166,7 @@ def _payments(url: str, consume: Callable[..., object], gets_stuck: bool) -> Non
 
 def _at_rest(lab: Lab) -> Counts:
     """The counts, once they and the payments have not changed for a while."""
-    last, since = None, 0.0
-
-    def is_still() -> bool:
-        nonlocal last, since
-        now = (lab.counts("orders"), len(lab.events("processed")))
-        if now != last:
-            last, since = now, time.monotonic()
-        return time.monotonic() - since > 0.4
-
+    is_still = unchanged_for(0.4, lambda: (lab.counts("orders"), len(lab.events("processed"))))
     with contextlib.suppress(TimeoutError):
         lab.wait_until(is_still, 5)
     return lab.counts("orders")

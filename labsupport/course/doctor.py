@@ -10,10 +10,11 @@ from collections.abc import Callable
 from labsupport.broker import handshake, install
 from labsupport.broker.discovery import Broker, borrowed_broker
 from labsupport.broker.home import home
-from labsupport.broker.sandbox import SeatVhost, sandbox_for
 from labsupport.errors import LabError
 from labsupport.lab import open_lab
 from labsupport.messaging import ConfirmedPublisher
+from labsupport.sandbox import sandbox_for
+from labsupport.sandbox.seat import SeatVhost
 
 PACKAGES = "pandas, matplotlib.figure, ipykernel, ipywidgets, jupyterlab"
 

@@ -7,9 +7,9 @@ from typing import NoReturn
 
 from labsupport import messaging
 from labsupport.broker.discovery import Broker
-from labsupport.broker.sandbox import lasting_vhost
 from labsupport.course.lessons import CHECKOUT
 from labsupport.errors import LabError
+from labsupport.sandbox.vhost import lasting_vhost
 
 
 def find_example(name: str) -> Path:

@@ -1,15 +1,16 @@
 """Run a learner's answer against the broker and say what happened."""
 
 import importlib
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from labsupport import faults
 from labsupport.course.lessons import SOLUTIONS
 from labsupport.errors import LabError
 from labsupport.lab import Lab
+from labsupport.notebook import python_source
 
 Answer = Callable[..., Any]
 
@@ -47,14 +48,13 @@ def check(lab: Lab, answer: Answer) -> Verdict:
         return _verdict_on(name, error)
     finally:
         lab.disconnect()
+        faults.forget_all()
     return Verdict("solved", f"Solved. {praise}")
 
 
 def solution(lab: Lab, answer: Answer) -> Any:
     """Show one way to solve an exercise."""
-    from IPython.display import Code
-
-    return Code(_solution_file(lab, answer).read_text(encoding="utf-8"), language="python")
+    return python_source(_solution_file(lab, answer).read_text(encoding="utf-8"))
 
 
 def _solution_file(lab: Lab, answer: Answer) -> Path:
@@ -72,10 +72,11 @@ def _verdict_on(name: str, error: Exception) -> Verdict:
     cause = error.__cause__ if isinstance(error, LabError) and error.__cause__ else error
     if isinstance(cause, NotImplementedError):
         return Verdict("unsolved", f"Not solved yet: fill in {name} and run this cell again.")
+    if faults.is_refusal(cause):
+        cause = faults.closed_by(cause)
     if isinstance(cause, WrongError | LabError):
         return Verdict("wrong", f"Not quite. {cause}")
-    told = re.sub(r" in vhost '[^']*'", "", f"{type(cause).__name__}: {cause}")
-    return Verdict("wrong", f"Not quite. Running your code raised {told}")
+    return Verdict("wrong", f"Not quite. Running your code raised {type(cause).__name__}: {cause}")
 
 
 def _brief(value: object) -> str:

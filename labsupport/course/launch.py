@@ -10,6 +10,9 @@ from pathlib import Path
 from labsupport.broker.discovery import borrowed_broker
 from labsupport.course.lessons import lay_out, lessons, workspace
 
+# Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
+QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
+
 
 def serve(*, browser: bool, port: int | None) -> int:
     folder = workspace()
@@ -21,14 +24,15 @@ def serve(*, browser: bool, port: int | None) -> int:
         f"--LabApp.app_settings_dir={Path(__file__).parent / 'jupyter_settings'}",
         # The search for language servers takes seconds, and the lessons use none.
         "--LanguageServerManager.autodetect=False",
+        # Otherwise each kernel warns, rightly, that its traffic can be read.
+        "--MappingKernelManager.transport_encryption=auto",
         "-y",
         *["--no-browser"] * (not browser),
         *[f"--port={port}", "--ServerApp.port_retries=0"] * (port is not None),
         *["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
     ]
-    # Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
-    for name in ("SIGTERM", "SIGHUP"):
-        signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
+    for number in QUIT_SIGNALS:
+        signal.signal(number, _quit_once)
     jupyter = subprocess.Popen(
         [sys.executable, "-P", "-m", "jupyterlab", *options], cwd=folder, start_new_session=True
     )
@@ -46,3 +50,12 @@ def serve(*, browser: bool, port: int | None) -> int:
         print(f"RabbitMQ {broker.version} is ready ({broker.kind}). Ctrl-C quits.", flush=True)
         return jupyter.wait()
     return 0
+
+
+def _quit_once(*_: object) -> None:
+    """A second Ctrl-C would cut the clean-up short, and leave kernels and the broker running."""
+    for number in QUIT_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    with contextlib.suppress(OSError):  # The terminal may be gone.
+        os.write(sys.stdout.fileno(), b"\nStopping. This takes a few seconds.\n")
+    raise KeyboardInterrupt

@@ -1,8 +1,11 @@
 """Where the lessons are, and the learner's own copies of them."""
 
+import contextlib
 import json
 import os
 import re
+import shlex
+import sys
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -13,6 +16,9 @@ CHECKOUT = _ROOT if (_ROOT / "lab").is_file() and (_ROOT / "notebooks").is_dir()
 NOTEBOOKS = _ROOT / ("notebooks" if CHECKOUT else "labsupport_lessons")
 SOLUTIONS = NOTEBOOKS / "solutions"
 PREDICT = "**Predict.**"
+COMMAND_HEAD = (
+    "#!/bin/sh\n# So that ./lab works in JupyterLab's terminal. Written again at each start.\n"
+)
 FOLD = "<details><summary>Run the cell above, then open this.</summary>\n\n{}\n\n</details>"
 
 
@@ -31,6 +37,8 @@ def find_lesson(wanted: str) -> Path:
 
 
 def workspace() -> Path:
+    if not CHECKOUT and Path.cwd().name == "workspace":
+        return Path.cwd()
     return (CHECKOUT or Path.cwd()) / "workspace"
 
 
@@ -38,6 +46,12 @@ def lay_out(folder: Path) -> None:
     """Copy in each lesson that is not there yet."""
     for lesson in lessons():
         _copy_if_absent(lesson, folder / lesson.name)
+    command = folder / "lab"
+    if not os.path.lexists(command) or _is_our_command(command):
+        _write_whole(
+            command, f'{COMMAND_HEAD}exec {shlex.quote(sys.executable)} -P -m labsupport "$@"\n'
+        )
+        command.chmod(0o755)
 
 
 def fresh_copy(lesson: Path, folder: Path) -> Path:
@@ -59,19 +73,29 @@ def _copy_if_absent(lesson: Path, target: Path) -> bool:
             source = "".join(cell["source"])
             cell["source"] = _with_answer_folded(source) if awaits_answer else source
             awaits_answer = PREDICT in source
-    text = json.dumps(notebook, indent=1, ensure_ascii=False)
+    _write_whole(target, json.dumps(notebook, indent=1, ensure_ascii=False))
+    return True
+
+
+def _is_our_command(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(COMMAND_HEAD.encode())
+
+
+def _write_whole(target: Path, text: str) -> None:
+    """Half a notebook would be kept for ever, as the learner's work."""
+    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("x", encoding="utf-8") as file:
-            file.write(text)
+        draft.write_bytes(text.encode())
+        draft.replace(target)
     except OSError as error:
-        if isinstance(error, FileExistsError) and target.parent.is_dir():
-            return False
         raise LabError(
             f"The lessons cannot be copied to {target.parent}: {error.strerror}. "
-            "Run the lab from a folder that you can write to."
+            "The lab needs a folder that you can write to, on a disk with room."
         ) from None
-    return True
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def _with_answer_folded(source: str) -> str:

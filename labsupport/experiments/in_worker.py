@@ -1,9 +1,9 @@
 """What runs inside a worker's process."""
 
 import contextlib
+import faulthandler
 import os
 import pickle
-import signal
 import sys
 import time
 import traceback
@@ -11,10 +11,10 @@ from pathlib import Path
 
 import cloudpickle
 
-from labsupport import background
+from labsupport import faults
 from labsupport.errors import LabError
 from labsupport.experiments.journal import Journal
-from labsupport.experiments.process import die_with_parent
+from labsupport.experiments.process import die_with_parent, kill_group
 
 _folder: Path | None = None
 
@@ -23,14 +23,14 @@ def run_until_stopped() -> None:
     """Keep a worker alive while its consumers run, until the notebook calls `worker.stop()`."""
     stop = _own_folder("run_until_stopped") / "stop"
     while not stop.exists():
-        background.raise_faults()
+        faults.raise_first()
         time.sleep(0.02)
 
 
 def crash() -> None:
     """SIGKILL this worker at exactly this line."""
     _own_folder("crash")
-    os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    kill_group(os.getpid())
 
 
 def _own_folder(caller: str) -> Path:
@@ -43,21 +43,25 @@ def main(folder: Path) -> None:
     global _folder
     _folder = folder
     die_with_parent()
-    background.listen()
-    name, journal, sys.path[:], job = pickle.loads((folder / "job").read_bytes())
-    Journal(journal, name).make_current()
+    faulthandler.enable()
+    faults.listen()
+    name, events, epoch, sys.path[:], job = pickle.loads((folder / "job").read_bytes())
+    Journal(events, name, epoch).make_current()
     try:
         function, args = pickle.loads(job)
         result = function(*args)
-        background.raise_faults()
+        faults.raise_first()
         (folder / "result").write_bytes(cloudpickle.dumps(result))
     except BaseException as caught:
-        error = caught.__cause__ if isinstance(caught, background.CallbackError) else caught
+        error = caught.__cause__ if isinstance(caught, faults.CallbackError) else caught
         pickled = b""
         with contextlib.suppress(Exception):
             pickled = cloudpickle.dumps(error)
         told = "".join(traceback.format_exception(error, limit=-3)).rstrip()
-        (folder / "failure").write_bytes(pickle.dumps((told, pickled)))
+        if error and faults.is_refusal(error):
+            told += f"\n{faults.closed_by(error)}"
+        (folder / "draft").write_bytes(pickle.dumps((told, pickled)))
+        (folder / "draft").replace(folder / "failure")
 
 
 if __name__ == "__main__":

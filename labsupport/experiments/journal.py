@@ -1,15 +1,19 @@
-"""Events, appended to one file by the notebook and its workers. They survive SIGKILL."""
+"""Events, written by the notebook and its workers as they happen. They survive SIGKILL."""
 
 import contextlib
 import gc
 import json
+import operator
 import os
+import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from labsupport.errors import LabError
+from labsupport.interrupts import uninterrupted
 
 
 class Event(NamedTuple):
@@ -19,18 +23,25 @@ class Event(NamedTuple):
     who: str
     """The worker's name, or "notebook"."""
     time: float
-    """time.time() when it was recorded."""
+    """When it was recorded, in seconds as time.time() counts them."""
     details: dict[str, Any]
 
 
 class Journal:
-    def __init__(self, path: Path, who: str = "notebook") -> None:
-        self.path = path
-        self._who = who
-        # Unbuffered and appending: one write is one whole line, whichever process makes it.
-        self._file = path.open("ab", buffering=0)
+    """A folder with a file for each process, since Windows mixes up appends to a shared one.
+
+    Any thread may append and read. The processes' events are put in order by a clock that they
+    share and that is never set back: `epoch` is its zero.
+    """
+
+    def __init__(self, folder: Path, who: str = "notebook", epoch: float | None = None) -> None:
+        self.folder, self._who = folder, who
+        self.epoch = time.time() - time.perf_counter() if epoch is None else epoch
+        # Unbuffered: one write is one whole line.
+        self._file = (folder / f"{os.getpid()}.jsonl").open("ab", buffering=0)
+        self._reading = threading.Lock()
         self._events: list[Event] = []
-        self._read_up_to = 0
+        self._read_up_to: Counter[Path] = Counter()
 
     def make_current(self) -> None:
         """Have `record` write here."""
@@ -38,25 +49,34 @@ class Journal:
         _current = self
 
     def append(self, kind: str, id: Any, who: str | None, details: dict[str, Any]) -> None:
-        line = _encode([kind, id, who or self._who, time.time(), details])
-        os.write(self._file.fileno(), f"{line}\n".encode())
+        line = _encode([kind, id, who or self._who, self.epoch + time.perf_counter(), details])
+        self._file.write(f"{line}\n".encode())
 
-    def events(self) -> list[Event]:
-        """Everything so far, in the order in which it was written."""
-        with self.path.open("rb") as file:
-            file.seek(self._read_up_to)
-            new = file.read()
-        new = new[: new.rfind(b"\n") + 1]
-        self._read_up_to += len(new)
-        with _no_garbage_collection():
-            for row in json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")):
-                if type(row[1]) is list:  # JSON has no tuples, and a ledger cannot count lists.
-                    row[1] = tuple(row[1])
-                self._events.append(Event._make(row))
-        return self._events
+    def events(self, *kinds: str) -> list[Event]:
+        """Everything so far, or only these kinds, in the order in which it happened."""
+        with self._reading, _no_garbage_collection():
+            with uninterrupted():
+                if new := [each for path in self.folder.iterdir() for each in self._read_on(path)]:
+                    self._events += new
+                    self._events.sort(key=operator.attrgetter("time"))
+            return [each for each in self._events if not kinds or each.kind in kinds]
 
     def close(self) -> None:
+        global _current
+        if _current is self:
+            _current = None
         self._file.close()
+
+    def _read_on(self, path: Path) -> Iterator[Event]:
+        with path.open("rb") as file:
+            file.seek(self._read_up_to[path])
+            new = file.read()
+        new = new[: new.rfind(b"\n") + 1]
+        self._read_up_to[path] += len(new)
+        for row in json.loads(b"[%s]" % new[:-1].replace(b"\n", b",")):
+            if type(row[1]) is list:
+                row[1] = _countable(row[1])
+            yield Event._make(row)
 
 
 _current: Journal | None = None
@@ -65,8 +85,13 @@ _current: Journal | None = None
 def record(kind: str, id: Any = None, *, who: str | None = None, **details: Any) -> None:
     """Note that something happened, from a cell, a callback or a worker. See `lab.events`."""
     if _current is None:
-        raise LabError("There is no lab to record to. Run the lesson's first cell.")
+        raise LabError("There is no open lab to record to. Run the lesson's first cell.")
     _current.append(kind, id, who, details)
+
+
+def _countable(id: Any) -> Any:
+    """JSON has no tuples, and a ledger cannot count lists."""
+    return tuple(map(_countable, id)) if type(id) is list else id
 
 
 @contextlib.contextmanager
@@ -81,8 +106,11 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _as_text(value: object) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+def _plain(value: Any) -> Any:
+    """For what JSON has no form of. NumPy's numbers and arrays become Python's."""
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-_encode = json.JSONEncoder(default=_as_text).encode
+_encode = json.JSONEncoder(default=_plain).encode

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from labsupport.errors import LabError
 from labsupport.experiments.journal import Event
+from labsupport.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,19 +25,23 @@ COLUMNS = (
     "lost",
     "lost though confirmed",
 )
+KINDS = (
+    *("accepted", "confirmed", "returned", "nacked", "unknown"),
+    *("delivered", "processed", "dead-lettered", "queued"),
+)
 
 
 class Ledger:
     """`ledger["lost"]` is a count of messages, and `ledger.ids("lost")` says which.
 
-    It reads events of these kinds: accepted, confirmed, returned, nacked, unknown, delivered,
-    processed, dead-lettered, and queued (found still waiting, and so not lost).
+    It reads events of the KINDS. "queued" means found still waiting, and so not lost.
     """
 
     def __init__(self, events: Iterable[Event]) -> None:
         seen: defaultdict[str, list[Hashable]] = defaultdict(list)
         for event in events:
             seen[event.kind].append(event.id)
+        _require_one_spelling(seen)
         accepted, confirmed = set(seen["accepted"]), set(seen["confirmed"])
         processed, dead = set(seen["processed"]), set(seen["dead-lettered"])
         # Of a message's attempts, a confirm outranks a silence, and a silence outranks a refusal.
@@ -68,11 +73,28 @@ class Ledger:
 
 def compare(ledgers: Mapping[str, Ledger], *columns: str) -> pd.DataFrame:
     """One row for each experiment."""
-    import pandas as pd
+    with uninterrupted():
+        import pandas as pd
 
     shown = list(columns or COLUMNS)
     rows = [[ledger[column] for column in shown] for ledger in ledgers.values()]
     return pd.DataFrame(rows, index=list(ledgers), columns=shown)
+
+
+def _require_one_spelling(seen: Mapping[str, list[Hashable]]) -> None:
+    """Accepted as 1 and processed as "1" would count as lost."""
+    counted = [ids for kind, ids in seen.items() if kind in KINDS]
+    types = set().union(*(map(type, ids) for ids in counted))
+    if dict in types:
+        raise LabError("An event's ID is a dictionary. Record a number or a text that names it.")
+    if str in types and len(types) > 1:
+        ids = set().union(*counted)
+        for id in ids:
+            if not isinstance(id, str) and str(id) in ids:
+                raise LabError(
+                    f"One message was recorded as both {id!r} and {str(id)!r}, which a ledger "
+                    "would count as two. Record IDs in one form: a body of bytes becomes text."
+                )
 
 
 def _repeated(ids: list[Hashable]) -> set[Hashable]:

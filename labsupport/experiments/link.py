@@ -15,12 +15,18 @@ from labsupport.experiments.frames import Frame, assemble
 from labsupport.experiments.process import spawn
 
 MAX_RTT_MS = 1000
+CLOSED = "This link is closed, as every link is by lab.reset(). Call lab.link() after the reset."
 METHOD_NAMES = {method.NAME for method in spec.methods.values()}
 
 
 def require_rtt(rtt_ms: Any) -> None:
     if not (isinstance(rtt_ms, numbers.Real) and 0 <= float(rtt_ms) <= MAX_RTT_MS):
         raise LabError(f"rtt_ms must be from 0 to {MAX_RTT_MS} milliseconds, not {rtt_ms!r}.")
+
+
+def _require_methods(*names: str) -> None:
+    for name in set(names) - METHOD_NAMES:
+        raise LabError(f"{name!r} is not an AMQP method. Write it as in 'Basic.Ack'.")
 
 
 class Link:
@@ -34,7 +40,13 @@ class Link:
         port = self._ask(broker.url, rtt_ms, record)
         # The link speaks TLS to the broker if it must, and plain AMQP on loopback to the client.
         query = "" if broker.tls else broker.query
-        self.address = replace(broker, host="127.0.0.1", port=port, tls=False, query=query)
+        self._address = replace(broker, host="127.0.0.1", port=port, tls=False, query=query)
+
+    @property
+    def address(self) -> Address:
+        if self._process.poll() is not None:
+            raise LabError(CLOSED)
+        return self._address
 
     @property
     def url(self) -> str:
@@ -56,8 +68,7 @@ class Link:
 
         An ack with `multiple` matches every delivery tag that it covers.
         """
-        if name not in METHOD_NAMES:
-            raise LabError(f"{name!r} is not an AMQP method. Write it as in 'Basic.Ack'.")
+        _require_methods(name)
         if sender not in (None, "client", "broker") or nth < 1:
             raise LabError("sender must be 'client' or 'broker', and nth must be 1 or more.")
         self._ask("cut_at", name, sender, delivery_tag, nth)
@@ -71,6 +82,7 @@ class Link:
 
     def frames(self, *names: str) -> list[Frame]:
         """What has entered the link, in order: everything, or only the methods named."""
+        _require_methods(*names)
         bursts = self._ask("bursts") if self._record else None
         if bursts is None:
             raise LabError("This link has no recording: record=False, or over 256 MiB crossed it.")
@@ -98,7 +110,7 @@ class Link:
                 pipe.flush()
                 return pickle.load(cast(IO[bytes], self._process.stdout))
             except (OSError, EOFError, ValueError):
-                raise LabError("This link has been closed. Make one with lab.link().") from None
+                raise LabError(CLOSED) from None
             except KeyboardInterrupt:
                 self.close()  # Its next answer would be to the wrong question.
                 raise

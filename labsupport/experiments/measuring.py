@@ -15,6 +15,7 @@ import pika
 import psutil
 
 from labsupport.errors import LabError
+from labsupport.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,8 +55,9 @@ def interleave(
     Each round has another order, or one setting would always run while the broker tidies up after
     the same neighbour.
     """
-    import pandas as pd
-    from tqdm.auto import tqdm
+    with uninterrupted():  # A half-imported library would stay broken until the kernel restarts.
+        import pandas as pd
+        from tqdm.auto import tqdm
 
     if repeats < 1:
         raise LabError(f"repeats must be 1 or more, not {repeats}.")
@@ -72,9 +74,21 @@ def interleave(
     return pd.DataFrame([rows[turn] for turn in sorted(rows)])
 
 
+def pooled_settings(results: pd.DataFrame, *by: str) -> list[str]:
+    """The settings that differ within a group, whose median would then describe none of them."""
+    columns = list(results.columns)
+    for column in set(by) - set(columns):
+        raise LabError(f"These results have no column {column!r}. They have: {', '.join(columns)}.")
+    pooled: list[str] = []
+    for setting in columns[: columns.index("repeat")] if "repeat" in columns else ():
+        if results.groupby([*by, *pooled])[setting].nunique().max() > 1:
+            pooled.append(setting)
+    return pooled
+
+
 def summary(results: pd.DataFrame, *by: str) -> pd.DataFrame:
-    """Messages a second for each group: the median, and the lowest and highest run."""
-    groups: Any = results.groupby(list(by), sort=False)
+    """Messages a second: the median, lowest and highest run. Each setting gets a row of its own."""
+    groups: Any = results.groupby([*by, *pooled_settings(results, *by)], sort=False)
     table: pd.DataFrame = (
         groups["rate"].agg(median="median", lowest="min", highest="max").round().astype(int)
     )

@@ -13,9 +13,9 @@ import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
-from labsupport.background import ClosedError
 from labsupport.experiments.in_worker import crash
 from labsupport.experiments.journal import record
+from labsupport.faults import ClosedError
 from labsupport.messaging import (
     ConfirmedPublisher,
     Delivery,

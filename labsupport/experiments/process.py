@@ -1,6 +1,8 @@
 """Child processes that cannot outlive the kernel."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -18,9 +20,18 @@ def spawn(module: str, *arguments: object, output: IO[bytes] | int) -> subproces
     )
 
 
+def kill_group(pid: int) -> None:
+    """SIGKILL a process from `spawn`, and all that it started. Windows can end only the one."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
 def die_with_parent() -> None:
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
-        os._exit(1)
+        kill_group(os.getpid())
 
     threading.Thread(target=watch, daemon=True).start()

@@ -17,7 +17,6 @@ import pika
 from labsupport.experiments.frames import Burst, decode, frame_ends
 
 CHUNK = 256 * 1024
-WAKE_UP_SECONDS = 0.0001  # About how late a sleep ends.
 MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024
 MAX_BYTES_RECORDED = 256 * 1024 * 1024
 
@@ -181,7 +180,7 @@ def main() -> None:
         sys.stdout.buffer.flush()
 
     url, rtt_ms, recording = pickle.load(sys.stdin.buffer)
-    relay = Relay(pika.URLParameters(url), max(0, rtt_ms / 2000 - WAKE_UP_SECONDS), recording)
+    relay = Relay(pika.URLParameters(url), rtt_ms / 2000, recording)
     relay.flowing.set()
     # select() sleeps to the microsecond, where epoll rounds up to a whole millisecond.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())

@@ -1,22 +1,21 @@
 """Lesson 08's publishing strategies, with a clock. Connecting and closing are not timed."""
 
 import itertools
-import threading
 import time
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import pika
 
 from labsupport.broker.address import Address
-from labsupport.broker.handshake import brief_channel
 from labsupport.errors import LabError
 from labsupport.messaging import ConfirmedPublisher
-from labsupport.waiting import poll
+from labsupport.messaging.connection import Connection
 
 QUEUE = "throughput"
 PATIENCE = 30
+BURST, BURST_BYTES = 100, 256 * 1024
+"""The most that is published before the loop has a turn, so that the broker can get to work."""
 Timing = tuple[float, list[float]]
 """Seconds for the whole run, and for each message from its publish to its confirm."""
 
@@ -34,96 +33,126 @@ class Trial:
     @property
     def in_flight(self) -> int:
         """How many messages may be unanswered at once."""
-        by_strategy = {
+        limits = {
             "batch": self.batch,
             "asynchronous": self.window,
             "ConfirmedPublisher": self.window,
         }
-        return by_strategy.get(self.strategy, 1)
+        return limits.get(self.strategy, 1)
 
     def message(self) -> tuple[str, str, bytes, pika.BasicProperties]:
         mode = 2 if self.persistent else 1
         return "", QUEUE, b"x" * self.size, pika.BasicProperties(delivery_mode=mode)
 
 
-class _Confirms:
-    """As in lesson 08, with the time of each publish in place of its body."""
+class _Run:
+    """Every strategy is this one loop, on the one pika adapter that has transactions too.
 
-    def __init__(self, channel: Any) -> None:
-        self._channel, self._changed = channel, threading.Condition()
-        self._numbers = itertools.count(1)
-        self._pending: dict[int, float] = {}
-        self.latencies: list[float] = []
-        channel.confirm_delivery(self._on_answer)
+    They differ in what counts as an answer, and in when they wait for it.
+    """
 
-    def publish(self, message: tuple[Any, ...]) -> None:
-        with self._changed:
-            self._pending[next(self._numbers)] = time.perf_counter()
-        self._channel.basic_publish(*message)
+    def __init__(self, trial: Trial, count: int) -> None:
+        self._trial, self._count, self._message = trial, count, trial.message()
+        self._window = count if trial.strategy == "no confirms" else trial.in_flight
+        self._burst = max(1, min(BURST, BURST_BYTES // trial.size))
+        self._unanswered: dict[int, float] = {}
+        self._latencies: list[float] = []
+        self._sent, self._may_send_up_to = 0, min(self._window, count)
+        self._has_turn_booked = False
+        self._start = self._last_news = time.perf_counter()
+        self._seconds = 0.0
 
-    def wait(self, until_at_most: int = 0) -> None:
-        deadline = time.monotonic() + PATIENCE
-        with self._changed:
-            while len(self._pending) > until_at_most:
-                if not self._channel.is_open or time.monotonic() > deadline:
-                    raise LabError("The broker stopped confirming. Run `./lab doctor`.")
-                self._changed.wait(0.1)
+    def time(self, address: Address) -> Timing:
+        def open_channel(connection: Any) -> None:
+            connection.channel(on_open_callback=self._choose_mode)
 
-    def _on_answer(self, frame: Any) -> None:
-        now, tag = time.perf_counter(), frame.method.delivery_tag
-        with self._changed:
-            covered = [tag]
-            if frame.method.multiple:
-                covered = list(itertools.takewhile(lambda number: number <= tag, self._pending))
-            self.latencies += [now - self._pending.pop(number) for number in covered]
-            self._changed.notify_all()
-
-
-def no_confirms(address: Address, trial: Trial, count: int) -> Timing:
-    """The clock runs until the queue holds them all, or it would time a buffer in this process."""
-    message = trial.message()
-    with brief_channel(address) as channel:
-        start = time.perf_counter()
-        for _ in range(count):
-            channel.basic_publish(*message)
-        poll(
-            lambda: channel.queue_declare(QUEUE, passive=True).method.message_count == count,
-            PATIENCE,
-            lambda: f"Not all of the {count:,} messages arrived. Run `./lab doctor`.",
+        self._connection: Any = Connection(
+            pika.URLParameters(address.url),
+            on_open_callback=open_channel,
+            on_open_error_callback=lambda *_: loop.stop(),
+            on_close_callback=lambda *_: loop.stop(),
         )
-        return time.perf_counter() - start, []
+        loop = self._connection.ioloop
+        self._watch()
+        try:
+            loop.start()
+        finally:
+            if not self._connection.is_closed:  # After an interrupt.
+                self._connection.abort()
+                loop.start()
+            loop.close()
+        if not self._seconds:
+            raise LabError("The broker stopped answering, or lost messages. Run `./lab doctor`.")
+        return self._seconds, self._latencies
+
+    def _watch(self) -> None:
+        if time.perf_counter() - self._last_news > PATIENCE:
+            self._connection.abort()
+        self._connection.ioloop.call_later(1, self._watch)
+
+    def _choose_mode(self, channel: Any) -> None:
+        def begin(_frame: object = None) -> None:
+            self._start = time.perf_counter()
+            self._publish()
+
+        self._channel = channel
+        if self._trial.strategy == "no confirms":
+            begin()
+        elif self._trial.strategy == "transaction":
+            channel.tx_select(begin)
+        else:
+            channel.confirm_delivery(self._on_confirm, begin)
+
+    def _publish(self) -> None:
+        for _ in range(min(self._may_send_up_to - self._sent, self._burst)):
+            self._sent += 1
+            self._unanswered[self._sent] = self._last_news = time.perf_counter()
+            self._channel.basic_publish(*self._message)
+        if self._trial.strategy == "transaction":
+            self._channel.tx_commit(lambda _frame: self._cross_off([self._sent]))
+        elif self._sent < self._may_send_up_to:
+            self._book_turn()
+        elif self._trial.strategy == "no confirms":
+            self._wait_for_the_queue()
+
+    def _book_turn(self) -> None:
+        def take_turn() -> None:
+            self._has_turn_booked = False
+            self._publish()
+
+        if not self._has_turn_booked:
+            self._has_turn_booked = True
+            self._connection.ioloop.call_later(0, take_turn)
+
+    def _on_confirm(self, frame: Any) -> None:
+        tag, multiple = frame.method.delivery_tag, frame.method.multiple
+        earlier = itertools.takewhile(lambda number: number <= tag, self._unanswered)
+        self._cross_off(list(earlier) if multiple else [tag])
+
+    def _cross_off(self, numbers: list[int]) -> None:
+        now = time.perf_counter()
+        self._latencies += [now - self._unanswered.pop(number) for number in numbers]
+        answered = len(self._latencies)
+        if answered == self._count:
+            self._finish()
+        elif self._trial.strategy == "asynchronous" or answered == self._may_send_up_to:
+            self._may_send_up_to = min(answered + self._window, self._count)
+            self._book_turn()
+
+    def _wait_for_the_queue(self, frame: Any = None) -> None:
+        """With no confirms, stopping at the last publish would time a buffer in this process."""
+        if frame and frame.method.message_count >= self._count:
+            self._finish()
+        else:
+            self._channel.queue_declare(QUEUE, passive=True, callback=self._wait_for_the_queue)
+
+    def _finish(self) -> None:
+        self._seconds = time.perf_counter() - self._start
+        self._connection.close()
 
 
-def transaction(address: Address, trial: Trial, count: int) -> Timing:
-    """One commit a message. pika.Connection has no transactions."""
-    message, parameters = trial.message(), pika.URLParameters(address.url)
-    parameters.blocked_connection_timeout = PATIENCE
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        connection = pika.BlockingConnection(parameters)
-    with connection:
-        channel = connection.channel()
-        channel.tx_select()
-        moments = [time.perf_counter()]
-        for _ in range(count):
-            channel.basic_publish(*message)
-            channel.tx_commit()
-            moments.append(time.perf_counter())
-    return moments[-1] - moments[0], [end - start for start, end in itertools.pairwise(moments)]
-
-
-def with_confirms(address: Address, trial: Trial, count: int) -> Timing:
-    """Single, batch and asynchronous differ only in when they wait, and for how many."""
-    message, limit = trial.message(), trial.in_flight
-    every, until_at_most = (1, limit - 1) if trial.strategy == "asynchronous" else (limit, 0)
-    with brief_channel(address) as channel:
-        confirms = _Confirms(channel)
-        start = time.perf_counter()
-        for sent in range(1, count + 1):
-            confirms.publish(message)
-            if sent % every == 0:
-                confirms.wait(until_at_most)
-        confirms.wait()
-        return time.perf_counter() - start, confirms.latencies
+def by_strategy(address: Address, trial: Trial, count: int) -> Timing:
+    return _Run(trial, count).time(address)
 
 
 def confirmed_publisher(address: Address, trial: Trial, count: int) -> Timing:
@@ -146,10 +175,6 @@ def confirmed_publisher(address: Address, trial: Trial, count: int) -> Timing:
 
 
 STRATEGIES = {
-    "no confirms": no_confirms,
-    "transaction": transaction,
-    "single": with_confirms,
-    "batch": with_confirms,
-    "asynchronous": with_confirms,
+    **dict.fromkeys(("no confirms", "transaction", "single", "batch", "asynchronous"), by_strategy),
     "ConfirmedPublisher": confirmed_publisher,
 }

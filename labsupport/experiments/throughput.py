@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from labsupport import background
+from labsupport import faults
 from labsupport.broker import handshake
 from labsupport.broker.address import Address
 from labsupport.broker.discovery import Broker
@@ -130,7 +130,7 @@ def counted_queue(address: Address, queue_type: str, expected: int) -> Iterator[
         finally:
             if channel.is_open:
                 channel.queue_delete(QUEUE, timeout=60)
-            background.raise_faults()
+            faults.raise_first()
     if held != expected:
         raise LabError(f"The run is void: {expected:,} messages were sent, and {held:,} arrived.")
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import pickle
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,20 +12,27 @@ from typing import Any
 import cloudpickle
 
 from labsupport.errors import LabError
-from labsupport.experiments.process import spawn
+from labsupport.experiments.journal import Journal
+from labsupport.experiments.process import kill_group, spawn
 from labsupport.waiting import poll
+
+# SIGKILL and SIGTERM. On Windows a kill leaves its signal's number as the status.
+KILLED = (signal.SIGTERM,) if sys.platform == "win32" else (-signal.SIGKILL, -signal.SIGTERM)
 
 
 class WorkerError(LabError):
-    """A worker's function raised. Its exception is the `__cause__`, if it could be carried over."""
+    """A worker broke down, or raised: then its exception is the `__cause__`, if it could travel."""
 
 
 class Worker:
     def __init__(
-        self, name: str, folder: Path, journal: Path, function: Callable[..., Any], *args: Any
+        self, name: str, folder: Path, journal: Journal, function: Callable[..., Any], *args: Any
     ) -> None:
         self.name = name
         self._folder = folder
+        self._asking = threading.Lock()
+        if not callable(function):
+            raise LabError("Pass a worker its function uncalled: lab.worker(packer, lab.url).")
         try:
             job = cloudpickle.dumps((function, args))
         except (TypeError, pickle.PicklingError) as error:
@@ -31,7 +40,9 @@ class Worker:
                 f"The worker's function cannot be sent to another process ({error}). A connection "
                 "cannot travel: pass lab.url, and connect inside the function."
             ) from None
-        (folder / "job").write_bytes(pickle.dumps((name, journal, sys.path, job)))
+        (folder / "job").write_bytes(
+            pickle.dumps((name, journal.folder, journal.epoch, sys.path, job))
+        )
         self.start()
 
     def start(self) -> None:
@@ -40,6 +51,7 @@ class Worker:
             self.kill()
         for name in ("result", "failure", "stop"):
             (self._folder / name).unlink(missing_ok=True)
+        self._has_ended = self._failure_is_told = False
         with (self._folder / "output").open("ab") as output:
             self._process = spawn("labsupport.experiments.in_worker", self._folder, output=output)
 
@@ -49,12 +61,18 @@ class Worker:
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        if not self._has_ended and self._process.poll() is not None:
+            self._has_ended = True
+            kill_group(self.pid)  # What it started. Only now, as its ID may be reused later.
+        return not self._has_ended
+
+    @property
+    def state(self) -> str:
+        return "is running" if self.is_alive else "was killed" if self.was_killed else "has ended"
 
     @property
     def was_killed(self) -> bool:
-        """Whether it ended before its function returned or raised."""
-        return not self.is_alive and self._process.returncode != 0
+        return not self.is_alive and self._process.returncode in KILLED
 
     @property
     def output(self) -> str:
@@ -62,9 +80,11 @@ class Worker:
         return (self._folder / "output").read_text(encoding="utf-8", errors="replace")
 
     def kill(self) -> None:
-        """SIGKILL: no `finally` runs, and nothing that pika had buffered is sent."""
-        self._process.kill()
-        self._process.wait()
+        """SIGKILL it and its children: no `finally` runs, and nothing buffered is sent."""
+        if self.is_alive:
+            kill_group(self.pid)
+            self._process.wait()
+            self._has_ended = True
         if self._process.stdin:
             self._process.stdin.close()
 
@@ -75,26 +95,39 @@ class Worker:
 
     def join(self, timeout: float = 30) -> Any:
         """Wait for the process to end. Returns the function's result, or None if it was killed."""
-        poll(
-            lambda: not self.is_alive,
-            timeout,
-            lambda: f"The worker {self.name!r} was still running after {timeout:g} s.",
+        complaint = (
+            f"The worker {self.name!r} was still running after {timeout:g} s. If it waits in "
+            "run_until_stopped, end it with stop(). If it should have crashed, it never got there."
         )
-        self.raise_failure()
+        poll(lambda: not self.is_alive, timeout, lambda: complaint)
+        if failure := self.take_failure():
+            raise failure
         result = self._folder / "result"
         return pickle.loads(result.read_bytes()) if result.exists() else None
 
-    def raise_failure(self) -> None:
-        """Raise what the function raised, once."""
-        failure = self._folder / "failure"
-        if self.is_alive or not failure.exists():
-            return
-        traceback, pickled = pickle.loads(failure.read_bytes())
-        failure.unlink()
-        error = WorkerError(f"The worker {self.name!r} failed.\n{traceback}")
-        with contextlib.suppress(Exception):  # Not every exception can be rebuilt.
-            error.__cause__ = pickle.loads(pickled)
-        raise error
+    def take_failure(self) -> WorkerError | None:
+        """How it failed, if it has. Each failure is handed out once."""
+        with self._asking:
+            failure = None if self._failure_is_told else self._failure()
+            self._failure_is_told |= failure is not None
+            return failure
 
     def __repr__(self) -> str:
         return f"<Worker {self.name}>"
+
+    def _failure(self) -> WorkerError | None:
+        ended_by_itself = not (self.is_alive or self.was_killed)
+        if (self._folder / "failure").exists():
+            traceback, pickled = pickle.loads((self._folder / "failure").read_bytes())
+            error = WorkerError(f"The worker {self.name!r} failed.\n{traceback}")
+            with contextlib.suppress(Exception):  # Not every exception can be rebuilt.
+                error.__cause__ = pickle.loads(pickled)
+            return error
+        if ended_by_itself and not (self._folder / "result").exists():
+            status = self._process.returncode
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            return WorkerError(
+                f"The worker {self.name!r} died in the middle of its function: {how}. To end one "
+                f"on purpose, call labsupport.crash().\n{self.output[-1500:]}".rstrip()
+            )
+        return None

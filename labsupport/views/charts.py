@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from labsupport.errors import LabError
+from labsupport.experiments.measuring import pooled_settings
 from labsupport.views import style
 from labsupport.views.style import Picture
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from labsupport.broker.inventory import Counts
     from labsupport.experiments.journal import Event
+    from labsupport.sandbox.inventory import Counts
 
 MAX_GROUPS = 40
 MAX_POINTS = 2000
@@ -70,9 +72,9 @@ def bars(
     results: pd.DataFrame, by: str, split: str = "", value: str = "rate", title: str = ""
 ) -> Picture:
     """The median of each group as a bar, and a line from its lowest run to its highest."""
+    parts = _parts(results, by, split)
     groups = list(dict.fromkeys(results[by]))
     style.require_size(len(groups), MAX_GROUPS, "groups", "Draw a part of them.")
-    parts = _parts(results, split)
     thickness, most = 0.8 / len(parts), results[value].max()
     with style.canvas(6, len(groups) * (0.12 + 0.24 * len(parts))) as axes:
         for place, (colour, (name, part)) in enumerate(zip(cycle(style.SERIES), parts)):
@@ -98,9 +100,9 @@ def sweep(
     model: str = "",
 ) -> Picture:
     """Medians against `x` on log axes, shaded from lowest to highest run. `model` is a column."""
+    parts = _parts(results, x, split)
     ticks = sorted(set(results[x]))
     style.require_size(len(ticks), MAX_GROUPS, "settings", "Draw a part of them.")
-    parts = _parts(results, split)
     with style.canvas(5.6, HEIGHT) as axes:
         ends = []
         for colour, (name, part) in zip(cycle(style.SERIES), parts):
@@ -185,7 +187,11 @@ def progress(events: Sequence[Event], *kinds: str, title: str = "") -> Picture:
         return style.render(axes, text)
 
 
-def _parts(results: pd.DataFrame, split: str) -> list[tuple[str, pd.DataFrame]]:
+def _parts(results: pd.DataFrame, by: str, split: str) -> list[tuple[str, pd.DataFrame]]:
+    for setting in pooled_settings(results, *filter(None, (by, split))):
+        one = f"results[results[{setting!r}] == {results[setting].tolist()[0]!r}]"
+        way_out = f"Draw one value, as in {one}" if split else f"Add split={setting!r}"
+        raise LabError(f"These runs differ in {setting!r} too, and would be pooled. {way_out}.")
     if not split:
         return [("", results)]
     parts = [(str(name), part) for name, part in results.groupby(split, sort=False)]

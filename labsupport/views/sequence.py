@@ -11,19 +11,27 @@ from labsupport.views.style import Picture
 if TYPE_CHECKING:
     from labsupport.experiments.frames import Frame
 
-MAX_FRAMES = 80
+MAX_FRAMES, MAX_CONNECTIONS = 80, 6
 LANE, MARGIN, STEP = 2.0, 2.3, 0.19
+BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # Other lanes' arrows pass behind.
 COLOURS = {
     "Basic.Publish": style.MESSAGE,
     "Basic.Deliver": style.MESSAGE,
+    "Basic.GetOk": style.MESSAGE,
     "Basic.Ack": style.SAFE,
     "Tx.CommitOk": style.SAFE,
     "Basic.Nack": style.FAULT,
     "Basic.Reject": style.FAULT,
     "Basic.Return": style.FAULT,
     "Channel.Close": style.FAULT,
+    "Connection.Close": style.FAULT,
+    "Basic.Cancel": style.FAULT,
+    "Basic.Get": style.INK,
+    "Basic.GetEmpty": style.INK,
     "Tx.Commit": style.INK,
+    "Tx.Rollback": style.INK,
 }
+ROUTINE_FROM_A_CLIENT = ("Channel.Close", "Connection.Close", "Basic.Cancel")
 
 
 def describe(frame: Frame) -> str:
@@ -42,23 +50,20 @@ def sequence(frames: Sequence[Frame], title: str = "") -> Picture:
     shown = [
         frame
         for frame in frames
-        if frame.name in COLOURS and (frame.name, frame.sender) != ("Channel.Close", "client")
+        if frame.name in COLOURS
+        and not (frame.sender == "client" and frame.name in ROUTINE_FROM_A_CLIENT)
     ]
     style.require_size(len(shown), MAX_FRAMES, "frames", "Draw a slice, such as frames[-40:].")
     clients = list(dict.fromkeys(frame.connection for frame in shown))
-    style.require_size(len(clients), 2, "connections", "Draw the frames of two of them.")
-    lanes = {clients[0]: MARGIN, None: MARGIN + LANE} | dict.fromkeys(
-        clients[1:], MARGIN + 3 * LANE
-    )
-    if len(clients) == 2:
-        lanes[None] = MARGIN + 1.5 * LANE
+    style.require_size(len(clients), MAX_CONNECTIONS, "connections", "Draw a few of them.")
+    lanes = _lanes(clients)
     # Each departure and each arrival gets a row of its own, so that no labels overlap.
     moments = [(frame.sent, index, 0) for index, frame in enumerate(shown)]
     moments += [(frame.arrived or frame.sent, index, 1) for index, frame in enumerate(shown)]
     top = 0.95 if title else 0.68
     rows = {moment[1:]: top + STEP * row for row, moment in enumerate(sorted(moments))}
     bottom = top + STEP * len(moments)
-    width = max(lanes.values()) + (MARGIN if len(clients) == 2 else 0.7)
+    width = max(lanes.values()) + (MARGIN if len(clients) > 1 else 0.7)
     with style.canvas(width, bottom + 0.1, bare=True) as axes:
         style.label(axes, 0.15, 0.2, title, ha="left", weight="bold", size=10.5)
         for who, x in lanes.items():
@@ -77,8 +82,15 @@ def sequence(frames: Sequence[Frame], title: str = "") -> Picture:
                 axes.plot(*end, marker="x", color=style.FAULT, markersize=9, markeredgewidth=2.5)
             style.arrow(axes, start, end, colour, arrowstyle="-|>" if frame.arrived else "-")
             side, align = (-0.1, "right") if client < lanes[None] else (0.1, "left")
-            style.label(axes, client + side, y, text, ha=align, color=colour, size=9)
+            style.label(axes, client + side, y, text, ha=align, color=colour, size=9, bbox=BACKING)
         return style.render(axes, _text(shown))
+
+
+def _lanes(clients: list[str]) -> dict[str | None, float]:
+    """Where each connection stands, and the broker (None) in the middle of them."""
+    half, gap = (len(clients) + 1) // 2, 1.5 * LANE if len(clients) == 2 else LANE
+    order = [*clients[:half], None, *clients[half:]]
+    return {who: MARGIN + gap * place for place, who in enumerate(order)}
 
 
 def _text(frames: Sequence[Frame]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from labsupport.errors import LabError
+from labsupport.interrupts import uninterrupted
 
 MESSAGE = "#0072B2"  # A message on its way, or Ready in a queue.
 SAFE = "#009E73"  # Confirmed, acked, processed.
@@ -72,10 +73,10 @@ def canvas(width: float, height: float, *, bare: bool = False) -> Iterator[Any]:
     """Axes in the lab's style, sized in inches. Bare axes count in inches from the top left."""
     # On a new machine matplotlib announces its font cache, which is no concern of a lesson.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
-    from matplotlib import style
-    from matplotlib.figure import Figure
+    # Drawing imports much on the way, and half an import stays broken until the kernel restarts.
+    with uninterrupted(), _our_style(), warnings.catch_warnings():
+        from matplotlib.figure import Figure
 
-    with style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(width, height), dpi=DPI)
         axes = figure.add_axes((0, 0, 1, 1))
@@ -83,6 +84,12 @@ def canvas(width: float, height: float, *, bare: bool = False) -> Iterator[Any]:
             axes.set(xlim=(0, width), ylim=(height, 0))
             axes.set_axis_off()
         yield axes
+
+
+def _our_style() -> Any:
+    from matplotlib import style
+
+    return style.context(["default", SETTINGS])
 
 
 def render(axes: Any, text: str) -> Picture:

@@ -2,20 +2,21 @@
 
 import math
 import textwrap
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import mean
-from typing import Any
 
+from labsupport.errors import LabError
+from labsupport.sandbox.inventory import Counts
+from labsupport.sandbox.wiring import Edge, Key, Wiring
 from labsupport.views import style
 from labsupport.views.style import Picture
 
 MAX_BOXES = 60
+MAX_INCHES = 20
+A_PART = 'Draw a part, with lab.topology(around="a queue or an exchange").'
 ROW = 0.78
 BOX_HEIGHT = 0.54
-Key = tuple[str, str]
-Report = Mapping[str, Any]
 
 
 @dataclass
@@ -27,113 +28,52 @@ class Box:
     y: float = 0
 
 
-@dataclass(frozen=True, order=True)
-class Edge:
-    source: Key
-    target: Key
-    label: str
-    is_binding: bool = True
-
-
-def refuse_if_too_large(count: int) -> None:
-    style.require_size(count or 1, MAX_BOXES, "queues and exchanges", "Use lab.counts(queue).")
-
-
-def draw(
-    exchanges: Sequence[Report],
-    queues: Sequence[tuple[Report, Any]],
-    bindings: Sequence[Report],
-    policies: Mapping[str, Report],
-) -> Picture:
-    edges = _edges(exchanges, [queue for queue, _ in queues], bindings, policies)
-    boxes = _boxes(exchanges, queues, edges)
-    refuse_if_too_large(len(boxes))
-    if not boxes:
+def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> Picture:
+    """`count` is asked about the queues only if they are few enough to draw."""
+    edges = wiring.edges
+    shown = {key for key in wiring.types if key[0] == "queue" or not _is_built_in(key[1])}
+    shown |= {key for edge in edges for key in (edge.source, edge.target)}
+    if not shown:
         with style.canvas(3, 0.5, bare=True) as axes:
             style.label(axes, 1.5, 0.25, "The vhost is empty.")
             return style.render(axes, "The vhost is empty.")
+    style.require_size(len(shown), MAX_BOXES, "queues and exchanges", A_PART)
+    counts = count(wiring.queues)
+    boxes = {key: _box(key, wiring.types.get(key), counts) for key in sorted(shown)}
     lines = sorted(f"{key[0]} {box.title}: {box.detail}" for key, box in boxes.items())
     lines += sorted(
-        f"{boxes[edge.source].title} -> {boxes[edge.target].title}: {edge.label}".rstrip(": ")
+        f"{boxes[edge.source].title} -> {boxes[edge.target].title}: {_label(edge)}".rstrip(": ")
         for edge in edges
     )
     _arrange(boxes, edges)
     return _paint(boxes, edges, "\n".join(lines))
 
 
-def _edges(
-    exchanges: Sequence[Report],
-    queues: Sequence[Report],
-    bindings: Sequence[Report],
-    policies: Mapping[str, Report],
-) -> list[Edge]:
-    keys: defaultdict[tuple[Key, Key], list[str]] = defaultdict(list)
-    keyless = {each["name"] for each in exchanges if each["type"] in ("fanout", "headers")}
-    for binding in bindings:
-        if binding["source"]:
-            ends = (
-                ("exchange", binding["source"]),
-                (binding["destination_type"], binding["destination"]),
-            )
-            terms = [f"{name}={value}" for name, value in sorted(binding["arguments"].items())]
-            label = "" if binding["source"] in keyless else _name(binding["routing_key"], '""')
-            keys[ends].append(" ".join([label, *terms]).strip())
-    edges = [Edge(*ends, ", ".join(sorted(set(labels)))) for ends, labels in keys.items()]
-    for exchange in exchanges:
-        if alternate := exchange["arguments"].get("alternate-exchange"):
-            edges.append(
-                Edge(("exchange", exchange["name"]), ("exchange", alternate), "unroutable", False)
-            )
-    names = {queue["name"] for queue in queues}
-    for queue in queues:
-        settings = dict(policies.get(queue.get("policy") or "", {}).get("definition", {}))
-        settings |= {key.removeprefix("x-"): value for key, value in queue["arguments"].items()}
-        dlx, key = (
-            settings.get("dead-letter-exchange"),
-            settings.get("dead-letter-routing-key"),
-        )
-        if dlx == "" and key and key in names:
-            edges.append(Edge(("queue", queue["name"]), ("queue", key), "dead letters", False))
-        elif dlx is not None:
-            text = f"dead letters as {key}" if key else "dead letters"
-            edges.append(Edge(("queue", queue["name"]), ("exchange", dlx), text, False))
-    # Every queue is bound to the default exchange. Leave that out where there is another binding,
-    # or where dead letters come to rest.
-    sources = {edge.source for edge in edges}
-    reached = {edge.target for edge in edges if edge.is_binding or edge.target not in sources}
-    unreached = {name for name in names if ("queue", name) not in reached}
-    return sorted(
-        edges + [Edge(("exchange", ""), ("queue", name), _name(name)) for name in unreached]
-    )
+def _is_built_in(exchange: str) -> bool:
+    return not exchange or exchange.startswith("amq.")
 
 
-def _name(name: str, if_empty: str = "(default)") -> str:
-    return "amq.gen-…" if name.startswith("amq.gen-") else name or if_empty
+def _name(name: str) -> str:
+    return "amq.gen-…" if name.startswith("amq.gen-") else name
 
 
-def _boxes(
-    exchanges: Sequence[Report], queues: Sequence[tuple[Report, Any]], edges: list[Edge]
-) -> dict[Key, Box]:
-    kinds = {exchange["name"]: exchange["type"] for exchange in exchanges}
-    shown = {name for name in kinds if name and not name.startswith("amq.")}
-    shown |= {
-        name for edge in edges for kind, name in (edge.source, edge.target) if kind == "exchange"
-    }
-    boxes = {
-        ("exchange", name): Box(_name(name), f"{kinds[name]} exchange", style.MUTED)
-        if name in kinds
-        else Box(name, "does not exist", style.FAULT)
-        for name in sorted(shown)
-    }
-    for queue, counts in sorted(queues, key=lambda pair: pair[0]["name"]):
-        figures = [f"{counts.ready} ready"]
-        figures += [f"{counts.unacked} unacked"] * bool(counts.unacked)
-        figures += [f"{counts.consumers} consumer{'s' * (counts.consumers > 1)}"] * bool(
-            counts.consumers
-        )
-        figures += [queue["type"]] * (queue["type"] != "classic")
-        boxes["queue", queue["name"]] = Box(_name(queue["name"]), ", ".join(figures), style.MESSAGE)
-    return boxes
+def _label(edge: Edge) -> str:
+    keys = ", ".join(map(_name, edge.keys))
+    return keys if edge.kind == "binding" else edge.kind + (keys and f" as {keys}")
+
+
+def _box(key: Key, its_type: str | None, counts: Mapping[str, Counts]) -> Box:
+    kind, name = key
+    if its_type is None:
+        return Box(name, "does not exist", style.FAULT)
+    if kind == "exchange":
+        return Box(name or "(default)", f"{its_type} exchange", style.MUTED)
+    unacked, consumers = counts[name].unacked, counts[name].consumers
+    figures = [f"{counts[name].ready} ready"]
+    figures += [f"{unacked} unacked"] * bool(unacked)
+    figures += [f"{consumers} consumer{'s' * (consumers > 1)}"] * bool(consumers)
+    figures += [its_type] * (its_type != "classic")
+    return Box(_name(name), ", ".join(figures), style.MESSAGE)
 
 
 def _arrange(boxes: dict[Key, Box], edges: list[Edge]) -> None:
@@ -176,7 +116,7 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
     lefts, widths, right = [], [], 0.0
     for column in range(max(box.column for box in boxes.values()) + 1):
         members = [box for box in boxes.values() if box.column == column]
-        labels = [_wrapped(edge.label) for edge in edges if boxes[edge.target].column == column]
+        labels = [_wrapped(_label(edge)) for edge in edges if boxes[edge.target].column == column]
         lefts.append(right + (0.75 + max(map(style.text_width, labels)) if column else 0.15))
         sizes = (
             max(
@@ -187,6 +127,10 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
         )
         widths.append(max(sizes) + 0.25)
         right = lefts[-1] + widths[-1]
+    if right > MAX_INCHES:
+        raise LabError(
+            f"A chain of {len(widths)} boxes is too long to read in one picture. {A_PART}"
+        )
     loops = [edge for edge in edges if boxes[edge.target].column <= boxes[edge.source].column]
     top = min(box.y for box in boxes.values()) - 0.42
     bottom = max(box.y for box in boxes.values()) - top + 0.42
@@ -199,7 +143,7 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
             style.label(axes, x, y + 0.12, box.detail, size=8.3)
         for edge in edges:
             source, target = boxes[edge.source], boxes[edge.target]
-            colour = style.INK if edge.is_binding else style.DEAD_LETTER
+            colour = style.INK if edge.kind == "binding" else style.DEAD_LETTER
             start = (lefts[source.column] + widths[source.column], source.y - top)
             end = (lefts[target.column], target.y - top)
             if edge in loops:
@@ -213,17 +157,17 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
                     each for each in edges if each.target == edge.target and each not in loops
                 ]
                 rivals.sort(key=lambda each: boxes[each.source].y)
-                slots = list(dict.fromkeys(each.label for each in rivals))
+                slots = list(dict.fromkeys(_label(each) for each in rivals))
                 middle = (len(slots) - 1) / 2
-                spread = min(0.26, 0.52 / len(slots)) * (slots.index(edge.label) - middle)
+                spread = min(0.26, 0.52 / len(slots)) * (slots.index(_label(edge)) - middle)
                 end = (end[0], end[1] + spread)
                 gap = lefts[target.column - 1] + widths[target.column - 1]
                 path = [start, (gap + 0.05, start[1]), (gap + 0.5, end[1])]
                 spot = ((gap + 0.45 + end[0]) / 2, end[1] - 0.02)
-            dashes = "-" if edge.is_binding else (0, (3, 1.5))
+            dashes = "-" if edge.kind == "binding" else (0, (3, 1.5))
             axes.plot(*zip(*path, end, strict=True), color=colour, linewidth=1.2, linestyle=dashes)
             style.arrow(axes, _just_before(end, path[-1]), end, colour)
-            style.label(axes, *spot, _wrapped(edge.label), va="bottom", size=8.5)
+            style.label(axes, *spot, _wrapped(_label(edge)), va="bottom", size=8.5)
         return style.render(axes, text)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from labsupport.interrupts import uninterrupted
 from labsupport.views.style import Picture
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -27,7 +28,8 @@ class Playground:
 
 def playground(draw: Callable[..., Picture], **texts: str) -> Playground:
     """A box for each text. Pressing Enter in one calls `draw` with them all."""
-    import ipywidgets
+    with uninterrupted():
+        import ipywidgets
 
     boxes = {
         name: ipywidgets.Text(

@@ -1,4 +1,4 @@
-from labsupport import background
+from labsupport import faults
 from labsupport.course.checks.common import declare, orders, run_on_channel, send
 from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
@@ -14,7 +14,7 @@ def publish_one(lab: Lab, answer: Answer) -> str:
         "a missing exchange": ("no-such", "orders", "unknown"),
     }
     for case, (exchange, key, outcome) in cases.items():
-        with background.ignoring("no-such", (404,)), lab.connect() as connection:
+        with faults.ignoring(faults.closed_with(404, clue="no-such")), lab.connect() as connection:
             expect(f"For {case}, you returned:", answer(connection, exchange, key, case), outcome)
     expect("The queue 'orders' holds:", lab.drain("orders"), ["a healthy queue"])
     return "All four outcomes, each by its right name."

@@ -1,0 +1,107 @@
+"""A wait that runs out says what the broker holds, and why."""
+
+import time
+
+import pytest
+
+import labsupport
+from labsupport import LabError
+from shop import QUEUES
+from support import declare, fill
+
+
+def complaint(lab, timeout=0.2):
+    with pytest.raises(TimeoutError) as caught:
+        lab.wait_until(lambda: False, timeout)
+    return str(caught.value)
+
+
+def causes(text):
+    return [line for line in text.splitlines() if line.startswith("Likely cause")]
+
+
+def once_known(lab, words):
+    """Some findings come from the broker's statistics, which a real wait of 10 s outlasts."""
+    return lab.wait_until(lambda: words in (text := complaint(lab)) and text, 20)
+
+
+def consume(lab, callback, prefetch=2):
+    declare(lab, "orders")
+    fill(lab, "orders", 100)
+    channel = lab.connect().channel()
+    channel.basic_qos(prefetch_count=prefetch)
+    channel.basic_consume("orders", callback)
+
+
+def test_a_consumer_that_never_acks(lab):
+    consume(lab, lambda *_: None)
+    text = once_known(lab, "whole prefetch")
+    assert "Queue 'orders': 98 ready, 2 unacked, 1 consumer" in text
+    (cause,) = causes(text)
+    assert "basic_ack" in cause
+
+
+def test_a_slow_consumer_is_not_blamed_for_missing_acks(lab):
+    consume(lab, lambda channel, m, *_: (time.sleep(0.1), channel.basic_ack(m.delivery_tag)))
+    (cause,) = causes(complaint(lab, 2))
+    assert "longer timeout" in cause
+
+
+def test_a_poison_loop(lab):
+    consume(lab, lambda channel, method, *_: channel.basic_reject(method.delivery_tag), 1)
+    assert len(causes(once_known(lab, "again and again"))) == 1
+
+
+def test_a_message_that_no_queue_took(lab):
+    declare(lab, "orders")
+    lab.connect().channel().basic_publish("", "odrers", "x")
+    assert len(causes(once_known(lab, "No queue took 1 message."))) == 1
+
+
+def test_a_queue_with_no_consumer_and_a_worker_that_has_ended(lab):
+    declare(lab, "orders")
+    fill(lab, "orders", 1)
+    lab.worker(labsupport.record, "procesed", name="Ann").join()
+    text = complaint(lab)
+    assert "Ann has ended" in text and "1 'procesed'" in text
+    assert "Nothing consumes from 'orders'" in text
+
+
+@pytest.mark.parametrize(
+    ("exchange", "key", "told"),
+    [
+        ("ded", None, "the exchange 'ded', which does not exist"),
+        ("", "morge", "the queue 'morge', which does not exist"),
+        ("", None, "no x-dead-letter-routing-key"),
+        ("unbound", None, "nothing is bound"),
+        ("dead", "ded", "with the key 'ded', but its bindings are ['dead']"),
+        ("dead", None, "with the key 'orders', but its bindings are ['dead']"),
+        ("dead", "dead", "Every queue is empty"),
+        ("", "morgue", "Every queue is empty"),
+    ],
+)
+def test_a_dead_letter_path_is_blamed_only_if_it_leads_nowhere(lab, exchange, key, told):
+    declare(lab, "morgue")
+    with lab.connect() as connection:
+        channel = connection.channel()
+        channel.exchange_declare("dead")
+        channel.exchange_declare("unbound")
+        channel.queue_bind("morgue", "dead", "dead")
+    routing = {"dead_letter_routing_key": key} if key else {}
+    declare(lab, "orders", dead_letter_exchange=exchange, **routing)
+    assert told in causes(complaint(lab))[0]
+
+
+def test_what_a_retrying_handler_raised(shop):
+    with labsupport.ConfirmedPublisher(shop.url) as publisher:
+        publisher.publish("", QUEUES.name, "{}")
+    with labsupport.RetryingConsumer(shop.url, QUEUES, lambda delivery: delivery.data["cent"]):
+        assert 'delivery.data["cent"]' in once_known(shop, "handler raised: KeyError('cent')")
+
+
+def test_a_mistyped_queue_and_a_condition_with_no_lambda(lab):
+    declare(lab, "orders")
+    with pytest.raises(TimeoutError, match=r"(?s)no queue named 'odrers'.*Queue 'orders'"):
+        lab.wait_for("odrers", ready=1, timeout=0.1)
+    with pytest.raises(LabError, match="lambda"):
+        lab.wait_until(False)
