@@ -8,7 +8,7 @@ from typing import Any
 from pika import frame, spec
 
 from labsupport.broker.address import Address
-from labsupport.experiments.strategies import QUEUE
+from labsupport.measuring.strategies import QUEUE
 
 FRAME_MAX = 131_072
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from labsupport import Lab
-from labsupport.experiments.measuring import combinations, interleave, machine, summary
-from labsupport.experiments.throughput import MIB
+from labsupport.measuring.method import combinations, interleave, machine, summary
+from labsupport.measuring.throughput import MIB
 
 MAX_RUN_BYTES = 256 * MIB
 

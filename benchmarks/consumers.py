@@ -9,7 +9,7 @@ from benchmarks.comparing import compare
 from benchmarks.consuming_clients import CLIENTS, Job
 from labsupport import open_lab
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.experiments.throughput import MIB
+from labsupport.measuring.throughput import MIB
 
 
 def main(

@@ -11,8 +11,8 @@ from benchmarks.backlog import QUEUES, fill
 from labsupport.broker.address import Address
 from labsupport.broker.discovery import borrowed_broker
 from labsupport.broker.handshake import brief_channel
-from labsupport.experiments.strategies import QUEUE
-from labsupport.experiments.throughput import counted_queue
+from labsupport.measuring.strategies import QUEUE
+from labsupport.measuring.throughput import counted_queue
 from labsupport.waiting import poll
 
 

@@ -7,8 +7,8 @@ import typer
 from benchmarks.comparing import compare
 from benchmarks.publishing_clients import CLIENTS
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.experiments.throughput import MIB, QUEUE_TYPES, counted_queue
 from labsupport.lab import open_lab
+from labsupport.measuring.throughput import MIB, QUEUE_TYPES, counted_queue
 
 WINDOW, WINDOW_BYTES = 4000, 16 * MIB  # ConfirmedPublisher's defaults, given to every client.
 

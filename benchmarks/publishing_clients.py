@@ -17,7 +17,7 @@ from benchmarks.bare_loop import run_select_connection
 from benchmarks.ceiling import bare_socket
 from labsupport.broker.address import Address
 from labsupport.broker.handshake import brief_channel
-from labsupport.experiments.strategies import QUEUE
+from labsupport.measuring.strategies import QUEUE
 from labsupport.messaging import ConfirmedPublisher
 
 PERSISTENT = pika.BasicProperties(delivery_mode=2)

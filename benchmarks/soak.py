@@ -10,8 +10,8 @@ import psutil
 import typer
 
 from labsupport.course.capstone import storm
-from labsupport.experiments.measuring import machine
 from labsupport.lab import open_lab
+from labsupport.measuring.method import machine
 
 
 @contextlib.contextmanager

@@ -9,9 +9,9 @@ import typer
 
 from labsupport import ConfirmedPublisher, open_lab, repeat, summary
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.experiments.measuring import machine
-from labsupport.experiments.strategies import QUEUE
-from labsupport.experiments.throughput import counted_queue
+from labsupport.measuring.method import machine
+from labsupport.measuring.strategies import QUEUE
+from labsupport.measuring.throughput import counted_queue
 
 CALLS = {100: 12_800, 65_536: 1_920}
 

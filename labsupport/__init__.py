@@ -7,31 +7,31 @@ if TYPE_CHECKING:
     from labsupport.course.exercises import check as check
     from labsupport.course.exercises import solution as solution
     from labsupport.errors import LabError as LabError
-    from labsupport.experiments.in_worker import crash as crash
-    from labsupport.experiments.in_worker import run_until_stopped as run_until_stopped
-    from labsupport.experiments.journal import record as record
-    from labsupport.experiments.ledger import compare as compare
-    from labsupport.experiments.measuring import repeat as repeat
-    from labsupport.experiments.measuring import summary as summary
-    from labsupport.experiments.throughput import measure as measure
     from labsupport.lab import Lab as Lab
     from labsupport.lab import open_lab as open_lab
+    from labsupport.measuring.method import repeat as repeat
+    from labsupport.measuring.method import summary as summary
+    from labsupport.measuring.throughput import measure as measure
     from labsupport.messaging import ConfirmedPublisher as ConfirmedPublisher
     from labsupport.messaging import PermanentError as PermanentError
     from labsupport.messaging import RetryingConsumer as RetryingConsumer
     from labsupport.messaging import RetryQueues as RetryQueues
     from labsupport.messaging import UnconfirmedError as UnconfirmedError
     from labsupport.messaging import replay as replay
+    from labsupport.workers.in_worker import crash as crash
+    from labsupport.workers.in_worker import run_until_stopped as run_until_stopped
+    from labsupport.workers.journal import record as record
+    from labsupport.workers.ledger import compare as compare
 
 # Each name loads on first use, so that a worker process starts with little more than pika.
 _NAMES = {
     "course.exercises": ("check", "solution"),
     "errors": ("LabError",),
-    "experiments.in_worker": ("crash", "run_until_stopped"),
-    "experiments.journal": ("record",),
-    "experiments.ledger": ("compare",),
-    "experiments.measuring": ("repeat", "summary"),
-    "experiments.throughput": ("measure",),
+    "workers.in_worker": ("crash", "run_until_stopped"),
+    "workers.journal": ("record",),
+    "workers.ledger": ("compare",),
+    "measuring.method": ("repeat", "summary"),
+    "measuring.throughput": ("measure",),
     "lab": ("Lab", "open_lab"),
     "messaging": (
         "ConfirmedPublisher",

@@ -13,9 +13,9 @@ from labsupport import faults
 from labsupport.broker import handshake
 from labsupport.broker.address import Address
 from labsupport.broker.home import scratch_folder
-from labsupport.experiments.journal import Journal
-from labsupport.experiments.link import Link
-from labsupport.experiments.worker import Worker
+from labsupport.link.link import Link
+from labsupport.workers.journal import Journal
+from labsupport.workers.worker import Worker
 
 
 class Equipment:

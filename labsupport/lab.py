@@ -16,17 +16,17 @@ from labsupport.broker.node import Node
 from labsupport.broker.private import PrivateNodes
 from labsupport.equipment import Equipment
 from labsupport.errors import LabError
-from labsupport.experiments.journal import Event
-from labsupport.experiments.ledger import Ledger
-from labsupport.experiments.link import Link
-from labsupport.experiments.worker import Worker
 from labsupport.faults import CallbackError, ClosedError, Expected
+from labsupport.link.link import Link
 from labsupport.sandbox import diagnosis, sandbox_for
 from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Counts, Inventory, Message, NoSuchQueueError
 from labsupport.sandbox.wiring import Wiring
 from labsupport.views import Picture, topology
 from labsupport.waiting import poll
+from labsupport.workers.journal import Event
+from labsupport.workers.ledger import Ledger
+from labsupport.workers.worker import Worker
 
 T = TypeVar("T")
 _labs: dict[str, "Lab"] = {}

@@ -2,10 +2,10 @@ import pika
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labsupport.experiments.journal import Event
-from labsupport.experiments.ledger import Ledger
 from labsupport.messaging.confirms import Unconfirmed
 from labsupport.messaging.outgoing import Outgoing
+from labsupport.workers.journal import Event
+from labsupport.workers.ledger import Ledger
 
 STEPS = st.tuples(
     st.sampled_from(["publish", "publish", "publish", "ack", "nack", "return"]),

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from pika import frame
 
 from labsupport import ConfirmedPublisher, LabError
-from labsupport.experiments.frames import frame_ends
+from labsupport.link.frames import frame_ends
 from support import declare
 
 

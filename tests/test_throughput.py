@@ -5,8 +5,8 @@ import pytest
 
 import labsupport
 from labsupport import LabError, measure, repeat
-from labsupport.experiments.strategies import STRATEGIES, Trial
-from labsupport.experiments.throughput import counted_queue
+from labsupport.measuring.strategies import STRATEGIES, Trial
+from labsupport.measuring.throughput import counted_queue
 from support import rabbitlab, succeeded
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from labsupport import LabError, RetryQueues, repeat, summary, views
-from labsupport.experiments.frames import Frame
+from labsupport.link.frames import Frame
 from support import declare, fill
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.experiments.measuring import summary
-from labsupport.experiments.strategies import Trial
-from labsupport.experiments.throughput import QUEUE_TYPES, measure, require_sensible
 from labsupport.lab import open_lab
+from labsupport.measuring.method import summary
+from labsupport.measuring.strategies import Trial
+from labsupport.measuring.throughput import QUEUE_TYPES, measure, require_sensible
 
 
 def run_bench(count: int | None, settings: dict[str, Any], *, thorough: bool, as_json: bool) -> str:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from labsupport.broker.handshake import brief_channel
+from labsupport.course import pipeline
+from labsupport.course.pipeline import QUEUES, Handler, Safeguards, charge
 from labsupport.errors import LabError
-from labsupport.experiments import pipeline
-from labsupport.experiments.journal import Event, record
-from labsupport.experiments.ledger import Ledger
-from labsupport.experiments.pipeline import QUEUES, Handler, Safeguards, charge
-from labsupport.experiments.worker import Worker
 from labsupport.lab import Lab
 from labsupport.waiting import unchanged_for
+from labsupport.workers.journal import Event, record
+from labsupport.workers.ledger import Ledger
+from labsupport.workers.worker import Worker
 
 __all__ = ["FAULTS", "QUEUES", "Outcome", "Safeguards", "charge", "drill", "storm"]
 

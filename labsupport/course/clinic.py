@@ -15,15 +15,15 @@ import pika
 from labsupport import views
 from labsupport.course.patients import CASES, Case
 from labsupport.errors import LabError
-from labsupport.experiments.frames import Frame
-from labsupport.experiments.in_worker import run_until_stopped
-from labsupport.experiments.journal import record
-from labsupport.experiments.ledger import Ledger
-from labsupport.experiments.link import Link
 from labsupport.interrupts import uninterrupted
 from labsupport.lab import Lab
+from labsupport.link.frames import Frame
+from labsupport.link.link import Link
 from labsupport.sandbox.inventory import Counts
 from labsupport.waiting import unchanged_for
+from labsupport.workers.in_worker import run_until_stopped
+from labsupport.workers.journal import record
+from labsupport.workers.ledger import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,15 +8,15 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from labsupport.errors import LabError
-from labsupport.experiments.measuring import pooled_settings
+from labsupport.measuring.method import pooled_settings
 from labsupport.views import style
 from labsupport.views.style import Picture
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from labsupport.experiments.journal import Event
     from labsupport.sandbox.inventory import Counts
+    from labsupport.workers.journal import Event
 
 MAX_GROUPS = 40
 MAX_POINTS = 2000

@@ -9,7 +9,7 @@ from labsupport.views import style
 from labsupport.views.style import Picture
 
 if TYPE_CHECKING:
-    from labsupport.experiments.frames import Frame
+    from labsupport.link.frames import Frame
 
 MAX_FRAMES, MAX_CONNECTIONS = 80, 6
 LANE, MARGIN, STEP = 2.0, 2.3, 0.19

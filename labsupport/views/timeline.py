@@ -10,7 +10,7 @@ from labsupport.views import style
 from labsupport.views.style import Picture
 
 if TYPE_CHECKING:
-    from labsupport.experiments.journal import Event
+    from labsupport.workers.journal import Event
 
 MAX_EVENTS, MAX_LANES = 400, 20
 ENDINGS = {

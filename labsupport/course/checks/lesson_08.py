@@ -2,8 +2,8 @@ from typing import Any
 
 from labsupport.course.checks.common import declare, open_channel, orders
 from labsupport.course.exercises import Answer, WrongError, expect
-from labsupport.experiments.frames import Frame
 from labsupport.lab import Lab
+from labsupport.link.frames import Frame
 
 
 def settle(lab: Lab, answer: Answer) -> str:

@@ -2,8 +2,8 @@ import time
 
 from labsupport.course.checks.common import declare
 from labsupport.course.exercises import Answer, WrongError, expect
-from labsupport.experiments.throughput import measure
 from labsupport.lab import Lab
+from labsupport.measuring.throughput import measure
 from labsupport.messaging import ConfirmedPublisher
 
 

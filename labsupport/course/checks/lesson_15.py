@@ -8,9 +8,9 @@ from labsupport.broker.address import Address
 from labsupport.broker.handshake import brief_channel
 from labsupport.course.checks.common import declare, orders, send
 from labsupport.course.exercises import Answer, expect
-from labsupport.experiments.in_worker import crash
 from labsupport.lab import Lab
 from labsupport.messaging import ConfirmedPublisher
+from labsupport.workers.in_worker import crash
 
 
 def _award(address: Address, path: Path, answer: Answer, crash_at: int) -> None:

@@ -2,7 +2,7 @@ import contextlib
 
 from labsupport.course.capstone import Outcome, storm
 from labsupport.course.exercises import Answer, expect
-from labsupport.experiments.pipeline import open_database
+from labsupport.course.pipeline import open_database
 from labsupport.lab import Lab
 from labsupport.messaging import Delivery
 

@@ -12,9 +12,9 @@ from typing import Any
 import cloudpickle
 
 from labsupport.errors import LabError
-from labsupport.experiments.journal import Journal
-from labsupport.experiments.process import kill_group, spawn
 from labsupport.waiting import poll
+from labsupport.workers.journal import Journal
+from labsupport.workers.process import kill_group, spawn
 
 # SIGKILL and SIGTERM. On Windows a kill leaves its signal's number as the status.
 KILLED = (signal.SIGTERM,) if sys.platform == "win32" else (-signal.SIGKILL, -signal.SIGTERM)
@@ -53,7 +53,7 @@ class Worker:
             (self._folder / name).unlink(missing_ok=True)
         self._has_ended = self._failure_is_told = False
         with (self._folder / "output").open("ab") as output:
-            self._process = spawn("labsupport.experiments.in_worker", self._folder, output=output)
+            self._process = spawn("labsupport.workers.in_worker", self._folder, output=output)
 
     @property
     def pid(self) -> int:

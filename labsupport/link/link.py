@@ -11,8 +11,8 @@ from pika import spec
 
 from labsupport.broker.address import Address
 from labsupport.errors import LabError
-from labsupport.experiments.frames import Frame, assemble
-from labsupport.experiments.process import spawn
+from labsupport.link.frames import Frame, assemble
+from labsupport.workers.process import spawn
 
 MAX_RTT_MS = 1000
 CLOSED = "This link is closed, as every link is by lab.reset(). Call lab.link() after the reset."
@@ -36,7 +36,7 @@ class Link:
         require_rtt(rtt_ms)
         self._record = record
         self._lock = threading.Lock()
-        self._process = spawn("labsupport.experiments.relay", output=subprocess.PIPE)
+        self._process = spawn("labsupport.link.proxy", output=subprocess.PIPE)
         port = self._ask(broker.url, rtt_ms, record)
         # The link speaks TLS to the broker if it must, and plain AMQP on loopback to the client.
         query = "" if broker.tls else broker.query

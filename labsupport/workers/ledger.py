@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from labsupport.errors import LabError
-from labsupport.experiments.journal import Event
 from labsupport.interrupts import uninterrupted
+from labsupport.workers.journal import Event
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,8 +13,6 @@ import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
-from labsupport.experiments.in_worker import crash
-from labsupport.experiments.journal import record
 from labsupport.faults import ClosedError
 from labsupport.messaging import (
     ConfirmedPublisher,
@@ -24,6 +22,8 @@ from labsupport.messaging import (
     RetryQueues,
 )
 from labsupport.messaging.subscription import Subscription
+from labsupport.workers.in_worker import crash
+from labsupport.workers.journal import record
 
 QUEUES = RetryQueues("orders", delays=(0.1, 0.4))
 ORDERS_A_SECOND = 1500

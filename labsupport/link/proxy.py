@@ -14,7 +14,7 @@ from typing import Any
 
 import pika
 
-from labsupport.experiments.frames import Burst, decode, frame_ends
+from labsupport.link.frames import Burst, decode, frame_ends
 
 CHUNK = 256 * 1024
 MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024

@@ -13,8 +13,8 @@ import cloudpickle
 
 from labsupport import faults
 from labsupport.errors import LabError
-from labsupport.experiments.journal import Journal
-from labsupport.experiments.process import die_with_parent, kill_group
+from labsupport.workers.journal import Journal
+from labsupport.workers.process import die_with_parent, kill_group
 
 _folder: Path | None = None
 
@@ -66,6 +66,6 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     # A worker's function imports this module by its real name, so the state must live there.
-    from labsupport.experiments import in_worker
+    from labsupport.workers import in_worker
 
     in_worker.main(Path(sys.argv[1]))

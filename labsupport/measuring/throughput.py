@@ -15,9 +15,9 @@ from labsupport.broker.address import Address
 from labsupport.broker.discovery import Broker
 from labsupport.broker.management import RefusedError
 from labsupport.errors import LabError
-from labsupport.experiments.link import Link, require_rtt
-from labsupport.experiments.measuring import combinations, interleave, machine
-from labsupport.experiments.strategies import QUEUE, STRATEGIES, Timing, Trial
+from labsupport.link.link import Link, require_rtt
+from labsupport.measuring.method import combinations, interleave, machine
+from labsupport.measuring.strategies import QUEUE, STRATEGIES, Timing, Trial
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,1 +1,0 @@
-"""Worker processes, the faulty link, the ledger and measured runs."""

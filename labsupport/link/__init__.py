@@ -1,0 +1,1 @@
+"""The faulty link between a client and the broker."""

@@ -1,0 +1,1 @@
+"""The method behind every timing, and the confirm strategies under a clock."""
