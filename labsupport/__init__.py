@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labsupport.course.exercises import check as check
-    from labsupport.course.exercises import solution as solution
     from labsupport.errors import LabError as LabError
     from labsupport.lab import Lab as Lab
     from labsupport.lab import open_lab as open_lab
+    from labsupport.learning.exercises import check as check
+    from labsupport.learning.exercises import solution as solution
     from labsupport.measuring.method import repeat as repeat
     from labsupport.measuring.method import summary as summary
     from labsupport.measuring.throughput import measure as measure
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Each name loads on first use, so that a worker process starts with little more than pika.
 _NAMES = {
-    "course.exercises": ("check", "solution"),
+    "learning.exercises": ("check", "solution"),
     "errors": ("LabError",),
     "workers.in_worker": ("crash", "run_until_stopped"),
     "workers.journal": ("record",),

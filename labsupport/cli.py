@@ -14,7 +14,7 @@ from labsupport.errors import LabError
 
 if TYPE_CHECKING:
     from labsupport.broker.discovery import Broker
-    from labsupport.course.classroom import Classroom
+    from labsupport.tools.classroom import Classroom
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 broker_app = typer.Typer(help="Start, stop or inspect the broker.", no_args_is_help=True)
@@ -33,7 +33,7 @@ def start(
 ) -> None:
     """Learn RabbitMQ by experiment. With no command, starts the broker and opens lesson 00."""
     if context.invoked_subcommand is None:
-        from labsupport.course.launch import serve
+        from labsupport.tools.launch import serve
 
         raise typer.Exit(serve(browser=browser, port=port))
 
@@ -43,7 +43,7 @@ def test(
     full: Annotated[bool, typer.Option("--full", help="Add the slow checks.")] = False,
 ) -> None:
     """Run the tests, and every lesson under strict nbval."""
-    from labsupport.course.validation import run_tests
+    from labsupport.tools.validation import run_tests
 
     raise typer.Exit(run_tests(full=full))
 
@@ -51,7 +51,7 @@ def test(
 @app.command()
 def doctor() -> None:
     """Check the set-up, and say how to fix what is wrong."""
-    from labsupport.course.doctor import examine
+    from labsupport.tools.doctor import examine
 
     raise typer.Exit(0 if examine() else 1)
 
@@ -59,7 +59,7 @@ def doctor() -> None:
 @app.command()
 def fresh(lesson: str) -> None:
     """Put a fresh copy of a lesson in the workspace, beside the one that you have edited."""
-    from labsupport.course.lessons import find_lesson, fresh_copy, workspace
+    from labsupport.learning.lessons import find_lesson, fresh_copy, workspace
 
     print(fresh_copy(find_lesson(lesson), workspace()))
 
@@ -67,8 +67,8 @@ def fresh(lesson: str) -> None:
 @app.command()
 def record(lessons: list[str]) -> None:
     """For authors: run lessons in notebooks/ and store their outputs."""
-    from labsupport.course.lessons import find_lesson
-    from labsupport.course.validation import record_outputs
+    from labsupport.learning.lessons import find_lesson
+    from labsupport.tools.validation import record_outputs
 
     record_outputs([find_lesson(lesson) for lesson in lessons])
 
@@ -84,7 +84,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Measure each confirm strategy on classic and quorum queues, as lesson 09 does."""
-    from labsupport.course.bench import run_bench
+    from labsupport.tools.bench import run_bench
 
     settings = {"size": size, "batch": batch, "window": window, "rtt_ms": rtt_ms}
     print(run_bench(count, settings, thorough=thorough, as_json=as_json))
@@ -93,7 +93,7 @@ def bench(
 @app.command()
 def example(name: str) -> None:
     """Run a service from examples/ on the lab's broker: checkout, or worker."""
-    from labsupport.course.examples import find_example, run_example
+    from labsupport.tools.examples import find_example, run_example
 
     run_example(find_example(name), _started_broker())
 
@@ -135,7 +135,7 @@ def broker_logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
 ) -> None:
     """Show the end of the embedded broker's log."""
-    from labsupport.course.operating import show_log
+    from labsupport.tools.operating import show_log
 
     show_log(lines, follow=follow)
 
@@ -143,7 +143,7 @@ def broker_logs(
 @broker_app.command("ctl", context_settings={"ignore_unknown_options": True}, add_help_option=False)
 def broker_ctl(arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Run rabbitmqctl on the embedded broker, as in `ctl list_vhosts`."""
-    from labsupport.course.operating import run_rabbitmqctl
+    from labsupport.tools.operating import run_rabbitmqctl
 
     raise typer.Exit(run_rabbitmqctl(arguments or ["help"]))
 
@@ -166,8 +166,8 @@ def create_seats(
     as_json: Json = False,
 ) -> None:
     """Create the seats that are missing, and print a handout."""
-    from labsupport.course.classroom import require_seat_count
-    from labsupport.course.handout import handout
+    from labsupport.tools.classroom import require_seat_count
+    from labsupport.tools.handout import handout
 
     require_seat_count(seats)
     classroom = _classroom()
@@ -184,7 +184,7 @@ def create_seats(
 @classroom_app.command("status")
 def seat_status(as_json: Json = False) -> None:
     """Show each seat's connections and the depths of its queues."""
-    from labsupport.course.handout import status_table
+    from labsupport.tools.handout import status_table
 
     rows = _classroom().status()
     print(json.dumps(rows, indent=1) if as_json else status_table(rows))
@@ -220,7 +220,7 @@ def _started_broker() -> "Broker":
 
 
 def _classroom() -> "Classroom":
-    from labsupport.course.classroom import Classroom
+    from labsupport.tools.classroom import Classroom
 
     return Classroom(_started_broker())
 

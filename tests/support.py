@@ -17,7 +17,7 @@ from labsupport.broker.address import Address
 from labsupport.broker.home import scratch_folder
 from labsupport.broker.management import Management
 from labsupport.broker.node import Node, free_port
-from labsupport.course.lessons import lessons
+from labsupport.learning.lessons import lessons
 from labsupport.waiting import poll
 
 ROOT = Path(__file__).parents[1]
@@ -84,7 +84,7 @@ def nbval(notebook, folder, **changes):
 # The launcher as `./lab` calls it, with the workspace moved out of the checkout.
 SERVE = """
 import pathlib, sys
-from labsupport.course import launch
+from labsupport.tools import launch
 launch.workspace = lambda: pathlib.Path(sys.argv[1])
 sys.exit(launch.serve(browser=False, port=int(sys.argv[2])))
 """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from labsupport.course.lessons import SOLUTIONS
+from labsupport.learning.lessons import SOLUTIONS
 from labsupport.waiting import poll
 from support import jupyter_lab
 

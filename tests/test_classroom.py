@@ -10,9 +10,9 @@ from labsupport import ConfirmedPublisher, LabError
 from labsupport.broker import handshake
 from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import find_broker
-from labsupport.course.classroom import Classroom
-from labsupport.course.handout import status_table
 from labsupport.sandbox import seat as caps
+from labsupport.tools.classroom import Classroom
+from labsupport.tools.handout import status_table
 from labsupport.waiting import poll
 from support import ROOT, api_of, declare, rabbitlab, run, succeeded
 

@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 import labsupport
-from labsupport.course.lessons import SOLUTIONS, find_lesson, lessons
+from labsupport.learning.lessons import SOLUTIONS, find_lesson, lessons
 from support import NEED_PRIVATE_NODES, ROOT
 
 WRONG_ANSWERS = ROOT / "tests/wrong_answers"

@@ -1,7 +1,7 @@
 import nbformat
 import pytest
 
-from labsupport.course.lessons import find_lesson
+from labsupport.learning.lessons import find_lesson
 from support import nbval
 
 

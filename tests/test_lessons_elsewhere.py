@@ -6,7 +6,7 @@ import pytest
 
 from labsupport import ConfirmedPublisher
 from labsupport.broker.handshake import brief_channel
-from labsupport.course.lessons import find_lesson
+from labsupport.learning.lessons import find_lesson
 from support import ON_ANY_BROKER, api_of, nbval, rabbitlab, succeeded
 
 pytestmark = pytest.mark.slow

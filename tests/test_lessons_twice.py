@@ -3,7 +3,7 @@ import copy
 import nbformat
 import pytest
 
-from labsupport.course.lessons import lessons
+from labsupport.learning.lessons import lessons
 from support import nbval, succeeded
 
 BEFORE_CLOSING = "api, vhost, own = lab.broker.api, lab.address.vhost, lab.broker.kind == 'private'"

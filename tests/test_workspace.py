@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from labsupport import LabError
-from labsupport.course.lessons import FOLD, find_lesson, fresh_copy, lay_out, lessons
+from labsupport.learning.lessons import FOLD, find_lesson, fresh_copy, lay_out, lessons
 from support import run
 
 
@@ -53,7 +53,7 @@ def test_an_unknown_lesson_lists_the_known_ones(name):
 def test_a_full_disk_leaves_no_broken_notebook(tmp_path):
     script = f"""
 import pathlib, resource
-from labsupport.course.lessons import lay_out
+from labsupport.learning.lessons import lay_out
 resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
 lay_out(pathlib.Path({str(tmp_path)!r}))
 """

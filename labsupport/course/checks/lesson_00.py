@@ -1,6 +1,6 @@
-from labsupport.course.checks.common import run_on_channel
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import run_on_channel
+from labsupport.learning.exercises import Answer, expect
 
 
 def tell_warehouse(lab: Lab, answer: Answer) -> str:

@@ -1,8 +1,8 @@
 import json
 
-from labsupport.course.checks.common import declare, orders, run_on_channel, send
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, orders, run_on_channel, send
+from labsupport.learning.exercises import Answer, WrongError, expect
 
 
 def send_order(lab: Lab, answer: Answer) -> str:

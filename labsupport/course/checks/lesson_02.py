@@ -1,8 +1,8 @@
 import threading
 
-from labsupport.course.checks.common import declare, eventually, open_channel, orders, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, eventually, open_channel, orders, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def start_packer(lab: Lab, answer: Answer) -> str:

@@ -1,6 +1,6 @@
-from labsupport.course.checks.common import eventually, open_channel, orders, run_on_channel, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import eventually, open_channel, orders, run_on_channel, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def _open_shop(lab: Lab) -> None:

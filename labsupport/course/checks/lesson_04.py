@@ -1,6 +1,6 @@
-from labsupport.course.checks.common import expect_routing, open_channel, run_on_channel
-from labsupport.course.exercises import Answer
 from labsupport.lab import Lab
+from labsupport.learning.checking import expect_routing, open_channel, run_on_channel
+from labsupport.learning.exercises import Answer
 
 
 def move_green(lab: Lab, answer: Answer) -> str:

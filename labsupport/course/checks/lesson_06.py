@@ -2,9 +2,9 @@ from typing import Any
 
 import pika
 
-from labsupport.course.checks.common import eventually, open_channel, run_on_channel, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import eventually, open_channel, run_on_channel, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def serve_prices(lab: Lab, answer: Answer) -> str:

@@ -1,7 +1,7 @@
 from labsupport import faults
-from labsupport.course.checks.common import declare, orders, run_on_channel, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, orders, run_on_channel, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def publish_one(lab: Lab, answer: Answer) -> str:

@@ -1,8 +1,8 @@
 from typing import Any
 
-from labsupport.course.checks.common import declare, open_channel, orders
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, open_channel, orders
+from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.link.frames import Frame
 
 

@@ -1,8 +1,8 @@
 import time
 
-from labsupport.course.checks.common import declare
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare
+from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.measuring.throughput import measure
 from labsupport.messaging import ConfirmedPublisher
 

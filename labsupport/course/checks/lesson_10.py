@@ -1,8 +1,8 @@
 from collections import Counter
 
-from labsupport.course.checks.common import declare, eventually, open_channel, orders, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, eventually, open_channel, orders, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def on_order(lab: Lab, answer: Answer) -> str:

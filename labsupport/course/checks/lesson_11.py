@@ -1,6 +1,6 @@
-from labsupport.course.checks.common import declare, eventually, open_channel, run_on_channel, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, eventually, open_channel, run_on_channel, send
+from labsupport.learning.exercises import Answer, expect
 
 
 def declare_payments(lab: Lab, answer: Answer) -> str:

@@ -1,8 +1,8 @@
 import time
 
-from labsupport.course.checks.common import declare, eventually, orders, run_on_channel, send
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, eventually, orders, run_on_channel, send
+from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.messaging import ConfirmedPublisher
 
 

@@ -1,9 +1,9 @@
 import time
 from typing import Any
 
-from labsupport.course.checks.common import declare, eventually, open_channel, orders, send
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, eventually, open_channel, orders, send
+from labsupport.learning.exercises import Answer, WrongError, expect
 
 
 def prefetch_for(lab: Lab, answer: Answer) -> str:

@@ -1,4 +1,5 @@
-from labsupport.course.checks.common import (
+from labsupport.lab import Lab
+from labsupport.learning.checking import (
     declare,
     eventually,
     open_channel,
@@ -6,8 +7,7 @@ from labsupport.course.checks.common import (
     run_on_channel,
     send,
 )
-from labsupport.course.exercises import Answer, expect
-from labsupport.lab import Lab
+from labsupport.learning.exercises import Answer, expect
 
 
 def send_durably(lab: Lab, answer: Answer) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from labsupport.broker.address import Address
 from labsupport.broker.handshake import brief_channel
-from labsupport.course.checks.common import declare, orders, send
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import declare, orders, send
+from labsupport.learning.exercises import Answer, expect
 from labsupport.messaging import ConfirmedPublisher
 from labsupport.workers.in_worker import crash
 

@@ -1,6 +1,6 @@
-from labsupport.course.checks.common import open_channel, orders, send
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.checking import open_channel, orders, send
+from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.messaging import ConfirmedPublisher
 
 

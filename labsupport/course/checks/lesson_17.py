@@ -1,8 +1,8 @@
 import functools
 
 from labsupport.course.clinic import ORDERS, examine
-from labsupport.course.exercises import Answer, expect
 from labsupport.lab import Lab
+from labsupport.learning.exercises import Answer, expect
 
 
 def _discharge(number: int, lab: Lab, answer: Answer, garbled: int = 0) -> str:

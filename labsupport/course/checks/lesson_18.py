@@ -1,9 +1,9 @@
 import contextlib
 
 from labsupport.course.capstone import Outcome, storm
-from labsupport.course.exercises import Answer, expect
 from labsupport.course.pipeline import open_database
 from labsupport.lab import Lab
+from labsupport.learning.exercises import Answer, expect
 from labsupport.messaging import Delivery
 
 ORDERS, DECLINED = 1300, 1

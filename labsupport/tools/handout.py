@@ -4,7 +4,7 @@ import shlex
 from typing import Any
 
 from labsupport.broker.address import parse_url
-from labsupport.course.classroom import Seat
+from labsupport.tools.classroom import Seat
 
 
 def handout(seats: list[Seat]) -> str:

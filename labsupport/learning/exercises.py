@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from labsupport import faults
-from labsupport.course.lessons import SOLUTIONS
 from labsupport.errors import LabError
 from labsupport.lab import Lab
+from labsupport.learning.lessons import SOLUTIONS
 from labsupport.notebook import python_source
 
 Answer = Callable[..., Any]

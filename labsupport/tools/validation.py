@@ -10,8 +10,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.course.lessons import CHECKOUT, NOTEBOOKS
 from labsupport.errors import LabError
+from labsupport.learning.lessons import CHECKOUT, NOTEBOOKS
 from labsupport.views.widget import WIDGET_VIEW
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.course.lessons import lay_out, lessons, workspace
+from labsupport.learning.lessons import lay_out, lessons, workspace
 
 # Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
 QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))

@@ -6,8 +6,8 @@ from typing import Any
 
 import pika
 
-from labsupport.course.exercises import Answer, WrongError, expect
 from labsupport.lab import Lab
+from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.messaging import ConfirmedPublisher, Report
 from labsupport.waiting import WaitTimeoutError
 

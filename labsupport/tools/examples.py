@@ -7,8 +7,8 @@ from typing import NoReturn
 
 from labsupport import messaging
 from labsupport.broker.discovery import Broker
-from labsupport.course.lessons import CHECKOUT
 from labsupport.errors import LabError
+from labsupport.learning.lessons import CHECKOUT
 from labsupport.sandbox.vhost import lasting_vhost
 
 
