@@ -43,7 +43,7 @@ def test(
     full: Annotated[bool, typer.Option("--full", help="Add the slow checks.")] = False,
 ) -> None:
     """Run the tests, and every lesson under strict nbval."""
-    from labsupport.tools.validation import run_tests
+    from labsupport.tools.testing import run_tests
 
     raise typer.Exit(run_tests(full=full))
 
@@ -59,18 +59,18 @@ def doctor() -> None:
 @app.command()
 def fresh(lesson: str) -> None:
     """Put a fresh copy of a lesson in the workspace, beside the one that you have edited."""
-    from labsupport.learning.lessons import find_lesson, fresh_copy, workspace
+    from labsupport.learning.lessons import find_lesson
+    from labsupport.learning.workspace import fresh_copy, workspace
 
     print(fresh_copy(find_lesson(lesson), workspace()))
 
 
 @app.command()
 def record(lessons: list[str]) -> None:
-    """For authors: run lessons in notebooks/ and store their outputs."""
-    from labsupport.learning.lessons import find_lesson
-    from labsupport.tools.validation import record_outputs
+    """For authors: run lessons and store their outputs. Takes numbers, or notebooks' paths."""
+    from labsupport.tools.recording import record_outputs
 
-    record_outputs([find_lesson(lesson) for lesson in lessons])
+    record_outputs(lessons)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -22,8 +23,18 @@ from labsupport.waiting import poll
 
 ROOT = Path(__file__).parents[1]
 PASSWORD = "s3cret-pw"
-NEED_PRIVATE_NODES = ("14", "16", "17", "18")
-ON_ANY_BROKER = [path for path in lessons() if path.name[:2] not in NEED_PRIVATE_NODES]
+EXERCISES = ROOT / "notebooks/exercises"
+
+
+def facts(lesson):
+    return json.loads(lesson.read_bytes())["metadata"]["rabbitlab"]
+
+
+ON_ANY_BROKER = [lesson for lesson in lessons() if not facts(lesson)["nodes"]]
+
+
+def code_of(notebook):
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def new_node(address=None, plugins="rabbitmq_management", settings=None):

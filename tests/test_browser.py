@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from labsupport.learning.lessons import SOLUTIONS
 from labsupport.waiting import poll
-from support import jupyter_lab
+from support import EXERCISES, jupyter_lab
 
 pytestmark = pytest.mark.slow
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -71,7 +70,7 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
 
     exercise = scroll_to(page, page.locator(".jp-CodeCell", has_text="def bind_pager"))
     expect(exercise).to_contain_text("Not solved yet")
-    solution = (SOLUTIONS / "05-bind_pager.py").read_text(encoding="utf-8")
+    solution = (EXERCISES / "05-topics/bind_pager.solution.py").read_text(encoding="utf-8")
     exercise.locator(".cm-content").fill(f"{solution}\nlabsupport.check(lab, bind_pager)")
     page.keyboard.press("Control+Enter")
     expect(exercise).to_contain_text("Solved.")

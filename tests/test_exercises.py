@@ -1,19 +1,18 @@
 import ast
-import importlib
 
 import nbformat
 import pytest
 
 import labsupport
-from labsupport.learning.lessons import SOLUTIONS, find_lesson, lessons
-from support import NEED_PRIVATE_NODES, ROOT
+from labsupport.learning.lessons import find_lesson, lessons
+from support import EXERCISES, facts
 
-WRONG_ANSWERS = ROOT / "tests/wrong_answers"
+REASON = "# Refused with: "
 
 
-def stubs(number):
+def stubs(lesson):
     """The source of each exercise's function, as the learner first sees it."""
-    cells = nbformat.read(find_lesson(number), as_version=4).cells
+    cells = nbformat.read(lesson, as_version=4).cells
     trees = (ast.parse(c.source) for c in cells if "exercise" in c.metadata.get("tags", ()))
     return {tree.body[0].name: ast.unparse(tree.body[0]) for tree in trees}
 
@@ -25,42 +24,48 @@ def load(source, name):
 
 
 @pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
-def test_each_exercise_has_a_check_a_solution_and_a_wrong_answer(lesson):
-    number = lesson.name[:2]
-    names = set(stubs(number))
-    assert len(names) >= (1 if number == "00" else 2)
-    for folder in (SOLUTIONS, WRONG_ANSWERS):
-        assert {path.stem[3:] for path in folder.glob(f"{number}-*.py")} == names
-    checks = importlib.import_module(f"labsupport.course.checks.lesson_{number}")
-    assert names <= set(vars(checks))
+def test_each_exercise_has_a_solution_and_a_mistake(lesson):
+    names = set(stubs(lesson))
+    assert len(names) >= (1 if lesson == lessons()[0] else 2)
+    for kind in ("solution", "mistake*"):
+        files = (EXERCISES / lesson.stem).glob(f"*.{kind}.py")
+        assert {path.name.split(".")[0] for path in files} == names
 
 
 @pytest.mark.parametrize(
-    "solution",
+    ("lesson", "name"),
     [
         pytest.param(
-            path, id=path.stem, marks=[pytest.mark.slow] * (path.name[:2] in NEED_PRIVATE_NODES)
+            lesson,
+            name,
+            id=f"{lesson.name[:2]}-{name}",
+            marks=[pytest.mark.slow] * bool(facts(lesson)["nodes"]),
         )
-        for path in sorted(SOLUTIONS.glob("*.py"))
+        for lesson in lessons()
+        for name in stubs(lesson)
     ],
 )
-def test_the_solution_passes_and_the_stub_and_a_wrong_answer_do_not(broker, solution):
-    number, name = solution.stem.split("-", 1)
-    sources = {
-        "unsolved": stubs(number)[name],
-        "wrong": (WRONG_ANSWERS / solution.name).read_text(encoding="utf-8"),
-        "solved": solution.read_text(encoding="utf-8"),
-    }
-    nodes = 3 if number == "16" else int(number in NEED_PRIVATE_NODES)
-    with labsupport.open_lab(f"{number}-exercises", nodes=nodes) as lab:
-        for status, source in sources.items():
+def test_the_solution_passes_and_each_mistake_is_refused_for_its_reason(broker, lesson, name):
+    folder = EXERCISES / lesson.stem
+    solution = (folder / f"{name}.solution.py").read_text(encoding="utf-8")
+    cases = [(stubs(lesson)[name], "unsolved", name)]
+    for path in folder.glob(f"{name}.mistake*.py"):
+        source = path.read_text(encoding="utf-8")
+        assert source.startswith(REASON), f"{path.name} must say why it is refused."
+        cases.append((source, "wrong", source.splitlines()[0].removeprefix(REASON)))
+    with labsupport.open_lab(lesson.stem, nodes=facts(lesson)["nodes"]) as lab:
+        for source, status, words in [*cases, (solution, "solved", "Solved.")]:
             verdict = labsupport.check(lab, load(source, name))
-            print(verdict)
             assert verdict.status == status, verdict
-        assert labsupport.solution(lab, load(source, name)).data == sources["solved"]
+            assert words in " ".join(verdict.message.split())
+        assert labsupport.solution(lab, load(solution, name)).data == solution
 
 
-def test_a_renamed_function_is_explained(broker):
-    with labsupport.open_lab("00-renamed") as lab, pytest.raises(labsupport.LabError) as caught:
-        labsupport.check(lab, lambda channel, text: None)
-    assert "tell_warehouse" in str(caught.value)
+def test_a_renamed_function_and_a_refusal_by_the_broker_are_explained(broker):
+    def tell_warehouse(channel, text):
+        channel.queue_declare("warehouse")
+
+    with labsupport.open_lab(find_lesson("00").stem) as lab:
+        with pytest.raises(labsupport.LabError, match="are: tell_warehouse"):
+            labsupport.check(lab, lambda channel, text: None)
+        assert "with durable=True" in labsupport.check(lab, tell_warehouse).message

@@ -5,7 +5,8 @@ import nbformat
 import pytest
 
 from labsupport import LabError
-from labsupport.learning.lessons import FOLD, find_lesson, fresh_copy, lay_out, lessons
+from labsupport.learning.lessons import find_lesson, lessons
+from labsupport.learning.workspace import FOLD, fresh_copy, lay_out
 from support import run
 
 
@@ -53,7 +54,7 @@ def test_an_unknown_lesson_lists_the_known_ones(name):
 def test_a_full_disk_leaves_no_broken_notebook(tmp_path):
     script = f"""
 import pathlib, resource
-from labsupport.learning.lessons import lay_out
+from labsupport.learning.workspace import lay_out
 resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
 lay_out(pathlib.Path({str(tmp_path)!r}))
 """

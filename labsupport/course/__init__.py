@@ -1,1 +1,1 @@
-"""The workspace, the exercises and the classroom."""
+"""Lesson content that is too long for a cell: the clinic and the capstone."""

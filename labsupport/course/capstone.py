@@ -17,7 +17,7 @@ from labsupport.workers.journal import Event, record
 from labsupport.workers.ledger import Ledger
 from labsupport.workers.worker import Worker
 
-__all__ = ["FAULTS", "QUEUES", "Outcome", "Safeguards", "charge", "drill", "storm"]
+__all__ = ["FAULTS", "QUEUES", "Safeguards", "Tally", "charge", "drill", "storm"]
 
 MIN_ORDERS, MAX_ORDERS = 500, 1_000_000
 STALL_SECONDS = 40
@@ -41,7 +41,9 @@ ALL_ON = Safeguards()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Tally:
+    """What a storm or a drill did, and what came of the orders."""
+
     ledger: Ledger
     events: list[Event]
 
@@ -62,7 +64,7 @@ def storm(
     safeguards: Safeguards = ALL_ON,
     handler: Handler | None = None,
     consumer: Callable[..., object] | None = None,
-) -> Outcome:
+) -> Tally:
     """Twelve faults in a seeded order, each in its own stretch of the orders."""
     if not MIN_ORDERS <= orders <= MAX_ORDERS:
         raise LabError(f"A storm takes {MIN_ORDERS} to {MAX_ORDERS:,} orders, not {orders:,}.")
@@ -78,7 +80,7 @@ def storm(
         return run.finish(orders)
 
 
-def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Outcome:
+def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Tally:
     """200 orders and one fault, placed at order 100 or its frame, never by the clock."""
     if fault not in FAULTS:
         raise LabError(f"There is no fault {fault!r}. Choose from: {', '.join(FAULTS)}.")
@@ -189,7 +191,7 @@ class _Run:
                 )
             time.sleep(0.005)
 
-    def finish(self, orders: int) -> Outcome:
+    def finish(self, orders: int) -> Tally:
         """Count once everything has been empty and still for a second."""
 
         def final_progress() -> tuple[int, int] | None:
@@ -208,7 +210,7 @@ class _Run:
         ):
             events += (Event(kind, order, "database", at, {}) for order, at in rows)
         events.sort(key=lambda event: event.time)
-        return Outcome(Ledger(events), events)
+        return Tally(Ledger(events), events)
 
     def _restart_the_killed(self) -> None:
         for worker in self._workers.values():

@@ -1,4 +1,4 @@
-"""Steps that many checks share."""
+"""What a check is written with. docs/writing-a-lesson.md is the reference."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -7,11 +7,20 @@ from typing import Any
 import pika
 
 from labsupport.lab import Lab
-from labsupport.learning.exercises import Answer, WrongError, expect
 from labsupport.messaging import ConfirmedPublisher, Report
 from labsupport.waiting import WaitTimeoutError
 
 PATIENCE = 5
+Answer = Callable[..., Any]
+
+
+class WrongError(Exception):
+    """A check saw something other than what the exercise asks for."""
+
+
+def expect(what: str, observed: object, expected: object) -> None:
+    if observed != expected:
+        raise WrongError(f"{what}\n  observed: {_brief(observed)}\n  expected: {_brief(expected)}")
 
 
 @contextlib.contextmanager
@@ -64,3 +73,8 @@ def eventually(lab: Lab, what: str, observe: Callable[[], object], expected: obj
         lab.wait_until(lambda: observe() == expected, PATIENCE)
         return
     expect(what, observe(), expected)
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 300 else f"{text[:300]}..."

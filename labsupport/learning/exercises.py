@@ -1,22 +1,18 @@
 """Run a learner's answer against the broker and say what happened."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from labsupport import faults
 from labsupport.errors import LabError
 from labsupport.lab import Lab
-from labsupport.learning.lessons import SOLUTIONS
+from labsupport.learning.checking import Answer, WrongError
+from labsupport.learning.lessons import NOTEBOOKS
 from labsupport.notebook import python_source
 
-Answer = Callable[..., Any]
-
-
-class WrongError(Exception):
-    """A check saw something other than what the exercise asks for."""
+SOLUTION = ".solution.py"
 
 
 @dataclass(frozen=True)
@@ -31,18 +27,13 @@ class Verdict:
         return self.message
 
 
-def expect(what: str, observed: object, expected: object) -> None:
-    if observed != expected:
-        raise WrongError(f"{what}\n  observed: {_brief(observed)}\n  expected: {_brief(expected)}")
-
-
 def check(lab: Lab, answer: Answer) -> Verdict:
     """Judge an exercise, known by its function's name, in a freshly reset lab."""
-    name = _solution_file(lab, answer).stem[3:]
-    checks = importlib.import_module(f"labsupport.course.checks.lesson_{lab.lesson[:2]}")
+    checks, name = _solution_file(lab, answer).with_name("checks.py"), answer.__name__
+    judge = _load_check(checks, name)
     lab.reset()
     try:
-        praise = getattr(checks, name)(lab, answer)
+        praise = judge(lab, answer)
         lab.raise_faults()
     except Exception as error:
         return _verdict_on(name, error)
@@ -57,15 +48,35 @@ def solution(lab: Lab, answer: Answer) -> Any:
     return python_source(_solution_file(lab, answer).read_text(encoding="utf-8"))
 
 
+def _folder_of(lab: Lab) -> Path:
+    """Beside the notebook, or else the course's own for the lesson of that number."""
+    own = Path.cwd() / "exercises" / lab.lesson
+    if own.is_dir() or not lab.lesson[:2].isdigit():
+        return own
+    return next((NOTEBOOKS / "exercises").glob(f"{lab.lesson[:2]}-*"), own)
+
+
 def _solution_file(lab: Lab, answer: Answer) -> Path:
-    files = {path.stem[3:]: path for path in sorted(SOLUTIONS.glob(f"{lab.lesson[:2]}-*.py"))}
-    name = getattr(answer, "__name__", None)
-    if name not in files:
+    folder = _folder_of(lab)
+    files = {path.name.removesuffix(SOLUTION): path for path in sorted(folder.glob(f"*{SOLUTION}"))}
+    if not files:
+        raise LabError(f"{lab.lesson} has no exercises: there is no NAME{SOLUTION} in {folder}.")
+    if (name := getattr(answer, "__name__", "")) not in files:
         raise LabError(
             f"Pass the exercise's function itself, under its own name and without calling it. "
-            f"The exercises of {lab.lesson} are: {', '.join(files) or 'none'}."
+            f"The exercises of {lab.lesson} are: {', '.join(files)}."
         )
     return files[name]
+
+
+def _load_check(path: Path, name: str) -> Callable[[Lab, Answer], str]:
+    """Read afresh each time, so that an author's edit counts at once."""
+    checks: dict[str, Any] = {"__name__": "__main__", "__file__": str(path)}
+    if path.exists():
+        exec(compile(path.read_bytes(), path, "exec"), checks)
+    if name not in checks:
+        raise LabError(f"The exercise has no check. Define {name}(lab, answer) in {path}.")
+    return cast(Callable[[Lab, Answer], str], checks[name])
 
 
 def _verdict_on(name: str, error: Exception) -> Verdict:
@@ -77,8 +88,3 @@ def _verdict_on(name: str, error: Exception) -> Verdict:
     if isinstance(cause, WrongError | LabError):
         return Verdict("wrong", f"Not quite. {cause}")
     return Verdict("wrong", f"Not quite. Running your code raised {type(cause).__name__}: {cause}")
-
-
-def _brief(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 300 else f"{text[:300]}..."

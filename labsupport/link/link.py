@@ -1,4 +1,4 @@
-"""The faulty link: a relay between a client and the broker that delays, cuts and records."""
+"""The faulty link: a proxy between a client and the broker that delays, cuts and records."""
 
 import numbers
 import pickle

@@ -43,7 +43,7 @@ class Cut:
 
 
 @dataclass(eq=False)
-class Crossing:
+class Line:
     """One client's connection through the link."""
 
     number: int
@@ -59,7 +59,7 @@ class Crossing:
 
 
 @dataclass
-class Relay:
+class Proxy:
     broker: pika.URLParameters
     delay: float
     recording: bool
@@ -67,16 +67,16 @@ class Relay:
     armed: list[Cut] = field(default_factory=list)
     bursts: list[list[Any]] = field(default_factory=list)
     recorded_bytes: int = 0
-    crossings: set[Crossing] = field(default_factory=set)
+    lines: set[Line] = field(default_factory=set)
     flowing: asyncio.Event = field(default_factory=asyncio.Event)
     numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
-    async def obey(self, command: str, *arguments: Any) -> Any:
+    async def carry_out(self, command: str, *arguments: Any) -> Any:
         match command:
             case "cut":
                 self.cuts += 1
-                for crossing in self.crossings:
-                    crossing.sever()
+                for line in self.lines:
+                    line.sever()
             case "cut_at":
                 self.armed.append(Cut(*arguments))
             case "stall":
@@ -95,18 +95,18 @@ class Relay:
             far_reader, far_writer = await asyncio.open_connection(
                 self.broker.host, self.broker.port, ssl=tls.context if tls else None, limit=CHUNK
             )
-            crossing = Crossing(next(self.numbers), [writer, far_writer])
-            self.crossings.add(crossing)
+            line = Line(next(self.numbers), [writer, far_writer])
+            self.lines.add(line)
             with contextlib.closing(far_writer):
                 await asyncio.gather(
-                    self._carry(crossing, "client", reader, far_writer),
-                    self._carry(crossing, "broker", far_reader, writer),
+                    self._carry(line, "client", reader, far_writer),
+                    self._carry(line, "broker", far_reader, writer),
                 )
-            self.crossings.remove(crossing)
+            self.lines.remove(line)
 
     async def _carry(
         self,
-        crossing: Crossing,
+        line: Line,
         sender: str,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
@@ -123,9 +123,9 @@ class Relay:
                     await asyncio.sleep(due - time.monotonic())
                 await self.flowing.wait()
                 if burst is None:
-                    return crossing.sever()
+                    return line.sever()
                 bytes_in_flight -= len(burst[4])
-                if not crossing.is_cut:
+                if not line.is_cut:
                     burst[3] = time.time()
                     writer.write(burst[4])
                     with contextlib.suppress(OSError):
@@ -133,7 +133,7 @@ class Relay:
 
         def send(due: float, data: bytes, *, crosses: bool = True) -> None:
             nonlocal bytes_in_flight
-            burst = [crossing.number, sender, time.time(), None, data]
+            burst = [line.number, sender, time.time(), None, data]
             if self.recording and self.recorded_bytes <= MAX_BYTES_RECORDED:
                 self.recorded_bytes += len(data)
                 self.bursts.append(burst)
@@ -146,7 +146,7 @@ class Relay:
             # Reading goes on after a cut: unread data would make the system reset the connection.
             while chunk := await reader.read(CHUNK):
                 due = time.monotonic() + self.delay
-                if doomed or crossing.is_cut:
+                if doomed or line.is_cut:
                     continue
                 data = partial + chunk
                 whole = max(frame_ends(data), default=0)
@@ -180,18 +180,18 @@ def main() -> None:
         sys.stdout.buffer.flush()
 
     url, rtt_ms, recording = pickle.load(sys.stdin.buffer)
-    relay = Relay(pika.URLParameters(url), rtt_ms / 2000, recording)
-    relay.flowing.set()
+    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, recording)
+    proxy.flowing.set()
     # select() sleeps to the microsecond, where epoll rounds up to a whole millisecond.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
     server = loop.run_until_complete(
-        asyncio.start_server(relay.accept, "127.0.0.1", 0, limit=CHUNK)
+        asyncio.start_server(proxy.accept, "127.0.0.1", 0, limit=CHUNK)
     )
     threading.Thread(target=loop.run_forever, daemon=True).start()
     answer(server.sockets[0].getsockname()[1])
     with contextlib.suppress(EOFError):
         while True:
-            command = relay.obey(*pickle.load(sys.stdin.buffer))
+            command = proxy.carry_out(*pickle.load(sys.stdin.buffer))
             answer(asyncio.run_coroutine_threadsafe(command, loop).result())
     os._exit(0)
 

@@ -28,7 +28,7 @@ BYTES_TO_INDEX_A_MESSAGE = 200
 QUEUE_TYPES = ("classic", "quorum")
 
 
-class Site(Protocol):
+class MeasuredLab(Protocol):
     """What a measurement needs of a lab."""
 
     @property
@@ -50,7 +50,7 @@ class Cap:
 
 
 def measure(
-    lab: Site,
+    lab: MeasuredLab,
     *,
     strategy: Any = tuple(STRATEGIES),
     queue: Any = "quorum",

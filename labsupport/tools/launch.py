@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.learning.lessons import lay_out, lessons, workspace
+from labsupport.learning.lessons import lessons
+from labsupport.learning.workspace import lay_out, workspace
 
 # Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
 QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))

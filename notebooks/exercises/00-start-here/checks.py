@@ -1,11 +1,12 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import run_on_channel
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import Answer, expect, run_on_channel
 
 
 def tell_warehouse(lab: Lab, answer: Answer) -> str:
     texts = ["pack order 7", "pack order 8"]
     for text in texts:
         run_on_channel(lab, answer, text)
-    expect("After two calls, the queue 'warehouse' holds:", lab.drain("warehouse"), texts)
+    expect(
+        "After two calls, the queue 'warehouse' holds:", lab.drain("warehouse"), texts
+    )
     return "The warehouse got both messages."

@@ -1,8 +1,15 @@
 import json
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, orders, run_on_channel, send
-from labsupport.learning.exercises import Answer, WrongError, expect
+from labsupport.learning.checking import (
+    Answer,
+    WrongError,
+    declare,
+    expect,
+    orders,
+    run_on_channel,
+    send,
+)
 
 
 def send_order(lab: Lab, answer: Answer) -> str:
@@ -27,5 +34,9 @@ def take_orders(lab: Lab, answer: Answer) -> str:
     send(lab, "orders", sent)
     expect("Asked for 3 of 5, you returned:", run_on_channel(lab, answer, 3), sent[:3])
     expect("Messages left after you disconnected:", lab.counts("orders").total, 2)
-    expect("Asked for 3 of the last 2, you returned:", run_on_channel(lab, answer, 3), sent[3:])
+    expect(
+        "Asked for 3 of the last 2, you returned:",
+        run_on_channel(lab, answer, 3),
+        sent[3:],
+    )
     return "You took what was asked for, and it stayed taken."

@@ -1,8 +1,15 @@
 import threading
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, eventually, open_channel, orders, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import (
+    Answer,
+    declare,
+    eventually,
+    expect,
+    open_channel,
+    orders,
+    send,
+)
 
 
 def start_packer(lab: Lab, answer: Answer) -> str:
@@ -19,12 +26,16 @@ def start_packer(lab: Lab, answer: Answer) -> str:
         try:
             answer(channel, pack)
             eventually(lab, "Calls of pack so far:", lambda: len(packed), 1)
-            # An early ack went out before this call, so the broker has it by the time it answers.
+            # An early ack is ahead of this call, so the broker has it when it answers.
             channel.queue_declare("orders", passive=True)
             counts = lab.counts("orders")
         finally:
             may_finish.set()
-        expect("Orders that would survive a crash inside the first pack():", counts.total, 6)
+        expect(
+            "Orders that would survive a crash inside the first pack():",
+            counts.total,
+            6,
+        )
         expect("Orders that the packer holds at once:", counts.unacked, 2)
         eventually(lab, "Orders packed:", lambda: len(packed), 6)
     expect("Orders left in the queue afterwards:", lab.drain("orders"), [])

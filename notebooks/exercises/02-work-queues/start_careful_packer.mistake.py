@@ -1,3 +1,4 @@
+# Refused with: gone home: observed: ['cancelled 2', 'cancelled 3']
 def start_careful_packer(channel, pack):
     def on_order(channel, method, properties, body):
         if body.startswith(b"cancelled"):

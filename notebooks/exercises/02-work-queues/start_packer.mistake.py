@@ -1,3 +1,4 @@
+# Refused with: crash inside the first pack(): observed: 5
 def start_packer(channel, pack):
     def on_order(channel, method, properties, body):
         channel.basic_ack(method.delivery_tag)

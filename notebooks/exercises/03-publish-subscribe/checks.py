@@ -1,6 +1,13 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import eventually, open_channel, orders, run_on_channel, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import (
+    Answer,
+    eventually,
+    expect,
+    open_channel,
+    orders,
+    run_on_channel,
+    send,
+)
 
 
 def _open_shop(lab: Lab) -> None:
@@ -25,10 +32,17 @@ def start_screen(lab: Lab, answer: Answer) -> str:
         answer(first, shown[0].append)
         answer(second, shown[1].append)
         send(lab, "", orders(4), "orders")
-        eventually(lab, "Of 4 orders, two screens showed:", lambda: list(map(len, shown)), [4, 4])
+        eventually(
+            lab,
+            "Of 4 orders, two screens showed:",
+            lambda: list(map(len, shown)),
+            [4, 4],
+        )
 
     def queues() -> list[str]:
-        return [queue["name"] for queue in lab.broker.api.get("queues", lab.address.vhost)]
+        return [
+            queue["name"] for queue in lab.broker.api.get("queues", lab.address.vhost)
+        ]
 
     eventually(lab, "Queues left after the screens went off:", queues, ["warehouse"])
     return "Each screen had a queue of its own, and took it away again."

@@ -1,6 +1,10 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import expect_routing, open_channel, run_on_channel
-from labsupport.learning.exercises import Answer
+from labsupport.learning.checking import (
+    Answer,
+    expect_routing,
+    open_channel,
+    run_on_channel,
+)
 
 
 def move_green(lab: Lab, answer: Answer) -> str:

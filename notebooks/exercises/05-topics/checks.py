@@ -1,6 +1,5 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import expect_routing, open_channel
-from labsupport.learning.exercises import Answer
+from labsupport.learning.checking import Answer, expect_routing, open_channel
 
 
 def bind_pager(lab: Lab, answer: Answer) -> str:
@@ -8,7 +7,9 @@ def bind_pager(lab: Lab, answer: Answer) -> str:
         channel.exchange_declare("logs", "topic")
         answer(channel)
     urgent = ["error", "pay.error", "order.pay.error", "order.pay.card.critical"]
-    expect_routing(lab, "logs", [*urgent, "order.info", "error.page.info"], {"pager": urgent})
+    expect_routing(
+        lab, "logs", [*urgent, "order.info", "error.page.info"], {"pager": urgent}
+    )
     return "Every error wakes someone, and nothing else does."
 
 
@@ -21,6 +22,11 @@ def declare_subscribers(lab: Lab, answer: Answer) -> str:
         "fulfilment": ["eu.order.paid", "us.order.paid.card"],
         "refunds": ["eu.refund.paid.card", "us.refund.asked"],
     }
-    keys = [*wanted["eu-audit"], "us.order.paid.card", "us.refund.asked", "us.order.sent.eu"]
+    keys = [
+        *wanted["eu-audit"],
+        "us.order.paid.card",
+        "us.refund.asked",
+        "us.order.sent.eu",
+    ]
     expect_routing(lab, "events", keys, wanted)
     return "Each subscriber got its own events and no others."

@@ -3,8 +3,14 @@ from typing import Any
 import pika
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import eventually, open_channel, run_on_channel, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import (
+    Answer,
+    eventually,
+    expect,
+    open_channel,
+    run_on_channel,
+    send,
+)
 
 
 def serve_prices(lab: Lab, answer: Answer) -> str:
@@ -12,8 +18,13 @@ def serve_prices(lab: Lab, answer: Answer) -> str:
         answer(channel, {"teapot": "24.00", "kettle": "31.50"}.__getitem__)
         for number, item in enumerate(("teapot", "samovar", "kettle"), 1):
             send(lab, "prices", [item], reply_to="replies", correlation_id=f"q{number}")
-        eventually(lab, "Replies to 3 requests:", lambda: lab.counts("replies").ready, 3)
-    replies = [(each.properties.correlation_id, each.body.decode()) for each in lab.take("replies")]
+        eventually(
+            lab, "Replies to 3 requests:", lambda: lab.counts("replies").ready, 3
+        )
+    replies = [
+        (each.properties.correlation_id, each.body.decode())
+        for each in lab.take("replies")
+    ]
     wanted = [("q1", "24.00"), ("q2", "unknown"), ("q3", "31.50")]
     expect("Each reply's correlation ID and body:", replies, wanted)
     expect("Requests that were never acked:", lab.drain("prices"), [])

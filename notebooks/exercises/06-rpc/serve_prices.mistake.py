@@ -1,3 +1,4 @@
+# Refused with: correlation ID and body: observed: [(None,
 def serve_prices(channel, price_of):
     def on_request(channel, method, properties, body):
         try:

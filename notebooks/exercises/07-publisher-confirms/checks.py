@@ -1,7 +1,13 @@
 from labsupport import faults
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, orders, run_on_channel, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import (
+    Answer,
+    declare,
+    expect,
+    orders,
+    run_on_channel,
+    send,
+)
 
 
 def publish_one(lab: Lab, answer: Answer) -> str:
@@ -14,8 +20,15 @@ def publish_one(lab: Lab, answer: Answer) -> str:
         "a missing exchange": ("no-such", "orders", "unknown"),
     }
     for case, (exchange, key, outcome) in cases.items():
-        with faults.ignoring(faults.closed_with(404, clue="no-such")), lab.connect() as connection:
-            expect(f"For {case}, you returned:", answer(connection, exchange, key, case), outcome)
+        with (
+            faults.ignoring(faults.closed_with(404, clue="no-such")),
+            lab.connect() as connection,
+        ):
+            expect(
+                f"For {case}, you returned:",
+                answer(connection, exchange, key, case),
+                outcome,
+            )
     expect("The queue 'orders' holds:", lab.drain("orders"), ["a healthy queue"])
     return "All four outcomes, each by its right name."
 

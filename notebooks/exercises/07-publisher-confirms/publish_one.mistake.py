@@ -1,3 +1,4 @@
+# Refused with: observed: 'confirmed' expected: 'returned'
 import queue
 
 

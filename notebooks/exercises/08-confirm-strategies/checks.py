@@ -1,8 +1,14 @@
 from typing import Any
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, open_channel, orders
-from labsupport.learning.exercises import Answer, WrongError, expect
+from labsupport.learning.checking import (
+    Answer,
+    WrongError,
+    declare,
+    expect,
+    open_channel,
+    orders,
+)
 from labsupport.link.frames import Frame
 
 
@@ -14,15 +20,25 @@ def settle(lab: Lab, answer: Answer) -> str:
         channel.confirm_delivery(lambda frame: answers.append(frame.method))
         for number, body in bodies.items():
             # An unroutable message is confirmed at once, ahead of its turn.
-            channel.basic_publish("", "invoices" if number % 100 != 1 else "nowhere", body)
-        lab.wait_until(lambda: any(each.delivery_tag == len(bodies) for each in answers))
+            channel.basic_publish(
+                "", "invoices" if number % 100 != 1 else "nowhere", body
+            )
+        lab.wait_until(
+            lambda: any(each.delivery_tag == len(bodies) for each in answers)
+        )
     pending = dict(bodies)
     for each in answers:
         tag, multiple = each.delivery_tag, each.multiple
-        covered = [number for number in pending if number == tag or (multiple and number < tag)]
+        covered = [
+            number for number in pending if number == tag or (multiple and number < tag)
+        ]
         left = [number for number in pending if number not in covered]
         call = f"settle(pending, {tag}, multiple={multiple})"
-        expect(f"{call} returned:", answer(pending, tag, multiple), [bodies[n] for n in covered])
+        expect(
+            f"{call} returned:",
+            answer(pending, tag, multiple),
+            [bodies[n] for n in covered],
+        )
         expect(f"After {call}, pending holds:", list(pending), left)
     return "Every message was settled exactly once."
 
@@ -37,7 +53,9 @@ def publish_invoices(lab: Lab, answer: Answer) -> str:
     expect("You returned, as nacked:", sorted(nacked), bodies[38:])
     most = _most_unanswered(link.frames("Basic.Publish", "Basic.Ack", "Basic.Nack"))
     if not 1 < most <= window:
-        raise WrongError(f"With a window of {window}, the most unanswered at once was {most}.")
+        raise WrongError(
+            f"With a window of {window}, the most unanswered at once was {most}."
+        )
     return "The wire was kept busy, within the window, and no nack was missed."
 
 

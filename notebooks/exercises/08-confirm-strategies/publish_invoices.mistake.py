@@ -1,3 +1,4 @@
+# Refused with: the most unanswered at once was 1.
 import queue
 
 

@@ -1,2 +1,3 @@
+# Refused with: multiple=True) returned:
 def settle(pending, delivery_tag, multiple):
     return [pending.pop(delivery_tag)]

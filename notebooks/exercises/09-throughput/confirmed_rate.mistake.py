@@ -1,3 +1,4 @@
+# Refused with: allow 2,000 at most
 import time
 
 

@@ -1,3 +1,4 @@
+# Refused with: 'garbled': 2
 def on_order(channel, method, body, pack):
     try:
         pack(body)

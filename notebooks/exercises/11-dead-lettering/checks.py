@@ -1,6 +1,13 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, eventually, open_channel, run_on_channel, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import (
+    Answer,
+    declare,
+    eventually,
+    expect,
+    open_channel,
+    run_on_channel,
+    send,
+)
 
 
 def declare_payments(lab: Lab, answer: Answer) -> str:
@@ -10,12 +17,17 @@ def declare_payments(lab: Lab, answer: Answer) -> str:
         return lab.counts("failed-payments").ready
 
     with open_channel(lab) as channel:
-        channel.basic_consume("payments", lambda ch, m, *_: ch.basic_reject(m.delivery_tag, False))
+        channel.basic_consume(
+            "payments", lambda ch, m, *_: ch.basic_reject(m.delivery_tag, False)
+        )
         send(lab, "payments", ["declined"])
         eventually(lab, "In 'failed-payments' after one was rejected:", failed, 1)
     send(lab, "payments", ["forgotten"])
     eventually(lab, "In 'failed-payments' after another was left waiting:", failed, 2)
-    reasons = [m.properties.headers["x-first-death-reason"] for m in lab.take("failed-payments")]
+    reasons = [
+        m.properties.headers["x-first-death-reason"]
+        for m in lab.take("failed-payments")
+    ]
     expect("They died because they were:", reasons, ["rejected", "expired"])
     return "Both failures left a body to examine."
 

@@ -1,3 +1,4 @@
+# Refused with: after one was rejected: observed: 0
 def declare_payments(channel):
     channel.exchange_declare("dead-payments", "direct", durable=True)
     channel.queue_declare("failed-payments", durable=True)

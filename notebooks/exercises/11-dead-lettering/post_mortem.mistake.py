@@ -1,3 +1,4 @@
+# Refused with: 'old price': ('offers', 'expired')
 def post_mortem(channel):
     findings = {}
     while (message := channel.basic_get("morgue", auto_ack=True))[0]:

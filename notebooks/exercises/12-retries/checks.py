@@ -1,8 +1,16 @@
 import time
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, eventually, orders, run_on_channel, send
-from labsupport.learning.exercises import Answer, WrongError, expect
+from labsupport.learning.checking import (
+    Answer,
+    WrongError,
+    declare,
+    eventually,
+    expect,
+    orders,
+    run_on_channel,
+    send,
+)
 from labsupport.messaging import ConfirmedPublisher
 
 
@@ -10,9 +18,13 @@ def declare_cooling_off(lab: Lab, answer: Answer) -> str:
     run_on_channel(lab, answer)
     sent = time.monotonic()
     send(lab, "cooling-off", orders(1))
-    eventually(lab, "Messages in 'ready' after 5 s:", lambda: lab.counts("ready").ready, 1)
+    eventually(
+        lab, "Messages in 'ready' after 5 s:", lambda: lab.counts("ready").ready, 1
+    )
     if (waited := time.monotonic() - sent) < 0.45:
-        raise WrongError(f"The order was ready after {waited:.2f} s, and should wait for 0.5 s.")
+        raise WrongError(
+            f"The order was ready after {waited:.2f} s, and should wait for 0.5 s."
+        )
     return "The order waited, with no code running."
 
 

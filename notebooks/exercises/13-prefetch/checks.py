@@ -2,8 +2,16 @@ import time
 from typing import Any
 
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, eventually, open_channel, orders, send
-from labsupport.learning.exercises import Answer, WrongError, expect
+from labsupport.learning.checking import (
+    Answer,
+    WrongError,
+    declare,
+    eventually,
+    expect,
+    open_channel,
+    orders,
+    send,
+)
 
 
 def prefetch_for(lab: Lab, answer: Answer) -> str:
@@ -18,7 +26,9 @@ def prefetch_for(lab: Lab, answer: Answer) -> str:
         spells.append((start, time.perf_counter()))
 
     if not isinstance(prefetch, int) or not 1 <= prefetch <= 3 * (1 + rtt_ms / work_ms):
-        raise WrongError(f"{call} gave {prefetch!r}: not a whole number, or more than is needed.")
+        raise WrongError(
+            f"{call} gave {prefetch!r}: not a whole number, or more than is needed."
+        )
     declare(lab, "orders")
     send(lab, "orders", orders(count))
     with open_channel(lab, via=lab.link(rtt_ms, record=False)) as channel:
@@ -30,7 +40,9 @@ def prefetch_for(lab: Lab, answer: Answer) -> str:
         raise WrongError(
             f"{call} gave {prefetch}, and the consumer was busy {busy:.0%} of the time."
         )
-    return f"With a prefetch of {prefetch}, the consumer was busy {busy:.0%} of the time."
+    return (
+        f"With a prefetch of {prefetch}, the consumer was busy {busy:.0%} of the time."
+    )
 
 
 def start_service(lab: Lab, answer: Answer) -> str:

@@ -1,19 +1,23 @@
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
+    Answer,
     declare,
     eventually,
+    expect,
     open_channel,
     orders,
     run_on_channel,
     send,
 )
-from labsupport.learning.exercises import Answer, expect
 
 
 def send_durably(lab: Lab, answer: Answer) -> str:
     run_on_channel(lab, answer, orders(5))
     eventually(
-        lab, "Orders in the queue before the restart:", lambda: lab.counts("orders").ready, 5
+        lab,
+        "Orders in the queue before the restart:",
+        lambda: lab.counts("orders").ready,
+        5,
     )
     declare(lab, "orders", {"x-queue-type": "classic"})
     lab.nodes[0].stop()
@@ -27,9 +31,13 @@ def declare_offers(lab: Lab, answer: Answer) -> str:
         answer(channel)
         channel.queue_delete("expired")
     send(lab, "offers", ["flash sale"])
-    eventually(lab, "Offers still waiting after 5 s:", lambda: lab.counts("offers").ready, 0)
+    eventually(
+        lab, "Offers still waiting after 5 s:", lambda: lab.counts("offers").ready, 0
+    )
     declare(lab, "expired")
-    eventually(lab, "Offers that reached 'expired':", lambda: lab.counts("expired").ready, 1)
+    eventually(
+        lab, "Offers that reached 'expired':", lambda: lab.counts("expired").ready, 1
+    )
     return "The dead letter waited until it had somewhere to go."
 
 

@@ -1,3 +1,4 @@
+# Refused with: reached 'expired': observed: 0
 def declare_offers(channel):
     arguments = {
         "x-queue-type": "quorum",

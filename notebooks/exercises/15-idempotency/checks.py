@@ -7,15 +7,16 @@ from typing import Any
 from labsupport.broker.address import Address
 from labsupport.broker.handshake import brief_channel
 from labsupport.lab import Lab
-from labsupport.learning.checking import declare, orders, send
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import Answer, declare, expect, orders, send
 from labsupport.messaging import ConfirmedPublisher
 from labsupport.workers.in_worker import crash
 
 
 def _award(address: Address, path: Path, answer: Answer, crash_at: int) -> None:
     db, statements = sqlite3.connect(path), itertools.count(1)
-    db.set_trace_callback(lambda _sql: crash() if next(statements) == crash_at else None)
+    db.set_trace_callback(
+        lambda _sql: crash() if next(statements) == crash_at else None
+    )
     with brief_channel(address) as channel:
         while (message := channel.basic_get("points"))[0]:
             method, properties, body = message
@@ -38,8 +39,8 @@ def add_points(lab: Lab, answer: Answer) -> str:
             lab.wait_for("points", unacked=0)
             lab.worker(_award, lab.address, path, answer, 0).join()
             expect(
-                f"After {crash_at} orders of 10 points, each sent twice, and a kill at statement "
-                f"{crash_at} of the last, the accounts are:",
+                f"After {crash_at} orders of 10 points, each sent twice, and a kill "
+                f"at statement {crash_at} of the last, the accounts are:",
                 dict(db.execute("SELECT * FROM accounts")),
                 {"ann": 10 * crash_at, "bob": 0},
             )
@@ -59,7 +60,9 @@ def relay_batch(lab: Lab, answer: Answer) -> str:
             answer(db, publisher)
             publisher.flush()
         db.rollback()  # What was not committed would not outlive the relay.
-        left: list[Any] = [order for (order,) in db.execute("SELECT order_id FROM outbox")]
+        left: list[Any] = [
+            order for (order,) in db.execute("SELECT order_id FROM outbox")
+        ]
     arrived = [message.properties.message_id for message in lab.take("orders")]
     expect("The message IDs in a queue with room for 4:", arrived, rows[:4])
     expect("Left in the outbox:", left, rows[4:])

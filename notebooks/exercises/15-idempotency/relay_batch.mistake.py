@@ -1,3 +1,4 @@
+# Refused with: Left in the outbox: observed: []
 import pika
 
 

@@ -1,6 +1,12 @@
 from labsupport.lab import Lab
-from labsupport.learning.checking import open_channel, orders, send
-from labsupport.learning.exercises import Answer, WrongError, expect
+from labsupport.learning.checking import (
+    Answer,
+    WrongError,
+    expect,
+    open_channel,
+    orders,
+    send,
+)
 from labsupport.messaging import ConfirmedPublisher
 
 
@@ -21,7 +27,7 @@ def declare_payments(lab: Lab, answer: Answer) -> str:
     with ConfirmedPublisher(lab.url, resends=5) as publisher:
         publisher.publish("", "payments", "after the kill")
         expect("Of 1 more after the kill, confirmed:", publisher.flush(15).confirmed, 1)
-    # A quorum queue takes what is already on its way when it fills, so send in small groups.
+    # A full quorum queue still takes what is on its way, so send in small groups.
     with ConfirmedPublisher(lab.url, window=20) as publisher:
         for body in orders(1500):
             publisher.publish("", "payments", body)

@@ -1,3 +1,4 @@
+# Refused with: raised AMQPConnectionError
 import pika
 
 

@@ -2,14 +2,20 @@ import functools
 
 from labsupport.course.clinic import ORDERS, examine
 from labsupport.lab import Lab
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import Answer, expect
 
 
 def _discharge(number: int, lab: Lab, answer: Answer, garbled: int = 0) -> str:
     evidence = examine(lab, number, answer)
     ledger = evidence.ledger
-    wanted = {"processed": ORDERS - garbled, "processed twice": 0, "dead-lettered": garbled}
-    expect(f"Of {ORDERS} orders:", {column: ledger[column] for column in wanted}, wanted)
+    wanted = {
+        "processed": ORDERS - garbled,
+        "processed twice": 0,
+        "dead-lettered": garbled,
+    }
+    expect(
+        f"Of {ORDERS} orders:", {column: ledger[column] for column in wanted}, wanted
+    )
     expect("Still in the queue:", evidence.steps["payments has run"].total, 0)
     return "The same day again, and every order is accounted for."
 

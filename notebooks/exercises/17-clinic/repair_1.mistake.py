@@ -1,3 +1,4 @@
+# Refused with: observed: {'processed': 0,
 import json
 
 

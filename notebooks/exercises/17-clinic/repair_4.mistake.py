@@ -1,3 +1,4 @@
+# Refused with: observed: {'processed': 0,
 def repair_4(shop):
     def wire(channel):
         channel.exchange_declare("shop", "direct", durable=True)

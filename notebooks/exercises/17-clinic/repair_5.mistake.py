@@ -1,3 +1,4 @@
+# Refused with: observed: {'processed': 6, 'processed twice': 1,
 import json
 import uuid
 
@@ -6,5 +7,8 @@ import pika
 
 def repair_5(shop):
     shop.send = lambda channel, order: channel.basic_publish(
-        "shop", "order.placed", json.dumps(order), pika.BasicProperties(message_id=uuid.uuid4().hex)
+        "shop",
+        "order.placed",
+        json.dumps(order),
+        pika.BasicProperties(message_id=uuid.uuid4().hex),
     )

@@ -1,3 +1,4 @@
+# Refused with: 'dead-lettered': 0} expected: {'processed': 5,
 import contextlib
 
 

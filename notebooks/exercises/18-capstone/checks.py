@@ -1,30 +1,32 @@
 import contextlib
 
-from labsupport.course.capstone import Outcome, storm
+from labsupport.course.capstone import Tally, storm
 from labsupport.course.pipeline import open_database
 from labsupport.lab import Lab
-from labsupport.learning.exercises import Answer, expect
+from labsupport.learning.checking import Answer, expect
 from labsupport.messaging import Delivery
 
 ORDERS, DECLINED = 1300, 1
 
 
-def _audit(outcome: Outcome) -> str:
+def _audit(tally: Tally) -> str:
     wanted = {
         "processed": ORDERS - DECLINED,
         "processed twice": 0,
         "dead-lettered": DECLINED,
         "lost": 0,
     }
-    expect(f"Of {ORDERS:,} orders:", {name: outcome.ledger[name] for name in wanted}, wanted)
+    expect(
+        f"Of {ORDERS:,} orders:", {name: tally.ledger[name] for name in wanted}, wanted
+    )
     return (
-        f"{sum(outcome.faults.values())} faults, {outcome.ledger['delivered again']} orders "
-        "delivered again, none lost and none charged twice."
+        f"{sum(tally.faults.values())} faults, {tally.ledger['delivered again']} "
+        "orders delivered again, none lost and none charged twice."
     )
 
 
 def handle(lab: Lab, answer: Answer) -> str:
-    # In the storm, a handler's own mistake would be retried and parked, and so be hard to see.
+    # In the storm, a handler's own mistake would be retried and parked, out of sight.
     with contextlib.closing(open_database(lab.folder, "bank")) as db:
         answer(db, Delivery("order-1", {"order": 1}, 1, False))
         db.rollback()

@@ -1,3 +1,4 @@
+# Refused with: 'dead-lettered': 0, 'lost':
 import contextlib
 import json
 import time
@@ -10,7 +11,9 @@ from labsupport.messaging import Delivery, PermanentError
 def consume(url, handle):
     def on_order(channel, method, properties, body):
         with contextlib.suppress(TimeoutError, PermanentError):
-            handle(Delivery(properties.message_id, json.loads(body), 1, method.redelivered))
+            handle(
+                Delivery(properties.message_id, json.loads(body), 1, method.redelivered)
+            )
         channel.basic_ack(method.delivery_tag)
 
     with pika.Connection(pika.URLParameters(url)) as connection:

@@ -1,3 +1,4 @@
+# Refused with: Of 1,300 orders: observed:
 from labsupport.course import capstone
 
 

@@ -1,0 +1,69 @@
+"""Run a lesson from the top, and store what it shows."""
+
+import base64
+import copy
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+from PIL import Image
+
+from labsupport.broker.discovery import borrowed_broker
+from labsupport.errors import LabError
+from labsupport.learning.lessons import find_lesson
+from labsupport.views.widget import WIDGET_VIEW
+
+PNG = "image/png"
+
+
+def record_outputs(names: list[str]) -> None:
+    """Each is a notebook's path, or one of the course's lessons. A failure leaves it as it was."""
+    paths = [Path(name).resolve() if Path(name).is_file() else find_lesson(name) for name in names]
+    notebooks = {path: _read(path) for path in paths}
+    with borrowed_broker():
+        for path, notebook in notebooks.items():
+            nbformat.write(_run(notebook, path), path)
+
+
+def _read(path: Path) -> Any:
+    try:
+        return nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise LabError(
+            f"{path} is not a notebook. Give a lesson's number, or a .ipynb file."
+        ) from None
+
+
+def _run(stored: Any, path: Path) -> Any:
+    notebook = copy.deepcopy(stored)
+    client = NotebookClient(notebook, timeout=300, record_timing=False)
+    client.store_widget_state, client.coalesce_streams = False, True
+    try:
+        client.execute(
+            cwd=str(path.parent),
+            env={**os.environ, "TQDM_DISABLE": "1"},
+            transport_encryption="auto",
+        )
+    except CellExecutionError as error:
+        raise LabError(f"{path.name} failed, and was not changed.\n{error}") from None
+    # Another matplotlib or zlib writes the same pixels as other bytes, which would flood the diff.
+    known = {_pixels(data[PNG]): data[PNG] for data in _shown(stored) if PNG in data}
+    for data in _shown(notebook):
+        data.pop(WIDGET_VIEW, None)  # With no kernel behind it, it would hide its picture.
+        if PNG in data:
+            data[PNG] = known.get(_pixels(data[PNG]), data[PNG])
+    return notebook
+
+
+def _shown(notebook: Any) -> Iterator[dict[str, Any]]:
+    return (output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ()))
+
+
+def _pixels(png: str) -> tuple[tuple[int, int], bytes]:
+    image = Image.open(io.BytesIO(base64.b64decode(png)))
+    return image.size, image.convert("RGBA").tobytes()
