@@ -1,26 +1,33 @@
+"""A slip in a lesson fails nbval in the cell where it shows, with words that say what to change."""
+
 import nbformat
 import pytest
 
 from labsupport.learning.lessons import find_lesson
-from support import nbval
+from support import code_of, nbval
+
+DIFFERS = "Cell outputs differ"
+NO_ACK = ("channel.basic_ack(method.delivery_tag)", "pass")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("lesson", "sound", "broken"),
+    ("lesson", "slip", "fails_at", "told"),
     [
-        ("04", '"north": ["orange"], "south"', '"north": ["oragne"], "south"'),
-        ("05", '"pager": ["*.error"]', '"pager": ["#.error"]'),
-        ("02", "channel.basic_ack(method.delivery_tag)", "pass"),
-        ("10", "channel.basic_ack(3, multiple=True)", "pass"),
-        ("11", '"x-dead-letter-exchange": "dead-letters", ', ""),
-        ("08", "if answer.multiple", "if False"),
+        ("04", ('"north": ["orange"], "s', '"north": ["oragne"], "s'), "workshops = ", DIFFERS),
+        ("05", ('"pager": ["*.error"]', '"pager": ["#.error"]'), "keys = [", DIFFERS),
+        ("08", ('("", "invoices", body)', '("", "invoice", body)'), "run(single", "routing key"),
+        ("10", NO_ACK, "ledgers = {}", "That is the whole prefetch"),
+        ("11", ('"dead-letters", **', '"dead-letter", **'), '"order 1")', "which does not exist"),
+        ("12", ('data["cents"] <=', 'data["cent"] <='), "def run_the", "KeyError('cent')"),
+        ("13", NO_ACK, "def one_packer", "Does pack ack each one?"),
     ],
 )
-def test_nbval_fails_a_broken_copy(broker, tmp_path, lesson, sound, broken):
+def test_a_slip_is_caught_and_explained(broker, tmp_path, lesson, slip, fails_at, told):
     notebook = nbformat.read(find_lesson(lesson), as_version=4)
-    cell = next(c for c in notebook.cells if c.cell_type == "code" and sound in c.source)
-    cell.source = cell.source.replace(sound, broken, 1)
+    cell = next(c for c in notebook.cells if c.cell_type == "code" and slip[0] in c.source)
+    cell.source = cell.source.replace(*slip, 1)
+    number = next(n for n, source in enumerate(code_of(notebook)) if fails_at in source)
     done = nbval(notebook, tmp_path)
-    assert done.returncode == 1
-    assert "Notebook cell execution failed" in done.stdout
+    assert f"FAILED lesson.ipynb::Cell {number} " in done.stdout
+    assert told in done.stdout.rpartition("Traceback:")[2]

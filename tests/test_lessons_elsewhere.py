@@ -1,16 +1,38 @@
-import json
-from concurrent.futures import ThreadPoolExecutor
+"""The lessons away from the embedded broker, on which `pytest --nbval notebooks/` runs them."""
 
-import psutil
+import copy
+import json
+import subprocess
+import sys
+
+import nbformat
 import pytest
 
 from labsupport import ConfirmedPublisher
 from labsupport.broker.handshake import brief_channel
-from labsupport.learning.lessons import find_lesson
-from support import ON_ANY_BROKER, api_of, nbval, rabbitlab, succeeded
+from labsupport.learning.lessons import find_lesson, lessons
+from support import ON_ANY_BROKER, api_of, code_of, environment, nbval, rabbitlab, succeeded
 
 pytestmark = pytest.mark.slow
-MEMORY_FOR_ONE_LEARNER = 400 * 2**20
+NOTHING_LEFT = """
+import psutil, threading
+assert not psutil.Process().children(recursive=True)
+names = [thread.name for thread in threading.enumerate()]
+assert not [name for name in names if name.startswith(("pika-ioloop", "confirmed"))]
+"""
+# Opens the lesson, waits until all the others have too, and prints what each later cell shows.
+LEARNER = """
+import ast, json, sys
+first, *rest = json.loads(sys.argv[1])
+names = {"display": lambda value: print(repr(value))}
+exec(first, names)
+print("open", flush=True)
+sys.stdin.readline()
+for source in rest:
+    *body, last = ast.parse(source).body
+    exec(compile(ast.Module(body, []), "cell", "exec"), names)
+    exec(compile(ast.Interactive([last]), "cell", "single"), names)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,27 +50,64 @@ def seats(stock, tmp_path_factory):
 def belongings(stock):
     api = api_of(stock.address)
     queues = [(q["vhost"], q["name"], q["messages"]) for q in api.get("queues")]
-    return queues, api.get("bindings"), api.get("permissions"), api.get("policies")
+    assert ("/", "orders", 1) in queues
+    return queues, *(api.get(kind) for kind in ("exchanges", "bindings", "permissions", "policies"))
 
 
-@pytest.mark.parametrize("role", ["administrator", "seat"])
+def with_each_cell_twice(lesson):
+    notebook = nbformat.read(lesson, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    notebook.cells = [copy.deepcopy(cell) for cell in code for _ in range(2)]
+    notebook.cells.append(nbformat.v4.new_code_cell(NOTHING_LEFT))
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+    return notebook
+
+
 @pytest.mark.parametrize("lesson", ON_ANY_BROKER, ids=lambda path: path.stem)
-def test_a_lesson_passes_on_a_stock_broker_and_touches_nothing(
-    seats, elsewhere, tmp_path, lesson, role
+def test_in_a_seat_on_a_stock_broker_each_cell_runs_twice_and_nothing_is_left(
+    seats, elsewhere, tmp_path, lesson
 ):
     before = belongings(elsewhere)
-    assert ("/", "orders", 1) in before[0]
-    url = seats[0]["url"] if role == "seat" else elsewhere.address.url
-    succeeded(nbval(lesson, tmp_path, RABBITLAB_URL=url))
+    succeeded(nbval(with_each_cell_twice(lesson), tmp_path, RABBITLAB_URL=seats[0]["url"]))
     assert belongings(elsewhere) == before
     assert not list((tmp_path / "home").glob("rabbitmq*"))
 
 
-def test_30_seats_run_lesson_04_at_once(seats, tmp_path):
-    def learn(seat):
-        folder = tmp_path / seat["seat"]
-        return nbval(find_lesson("04"), folder, RABBITLAB_URL=seat["url"], RABBITLAB_HOME=folder)
+@pytest.mark.parametrize(
+    "lesson", sorted({*lessons()} - {*ON_ANY_BROKER}), ids=lambda path: path.stem
+)
+def test_on_private_nodes_each_cell_runs_twice_and_nothing_is_left(broker, tmp_path, lesson):
+    succeeded(nbval(with_each_cell_twice(lesson), tmp_path))
 
-    at_once = max(2, psutil.virtual_memory().available // MEMORY_FOR_ONE_LEARNER)
-    with ThreadPoolExecutor(at_once) as pool:
-        assert len([succeeded(done) for done in pool.map(learn, seats)]) == 30
+
+def test_as_an_administrator_a_lesson_touches_nothing_else(seats, elsewhere, tmp_path):
+    """Lesson 11 is the one that also sets a policy."""
+    before = belongings(elsewhere)
+    succeeded(nbval(find_lesson("11"), tmp_path))
+    assert belongings(elsewhere) == before
+
+
+def test_30_seats_run_lesson_04_at_once(seats, tmp_path):
+    notebook = nbformat.read(find_lesson("04"), as_version=4)
+    outputs = [output for cell in notebook.cells[2:] for output in cell.get("outputs", ())]
+    learners = [
+        subprocess.Popen(
+            [sys.executable, "-c", LEARNER, json.dumps(code_of(notebook))],
+            env=environment(RABBITLAB_URL=seat["url"], RABBITLAB_HOME=tmp_path / seat["seat"]),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for seat in seats
+    ]
+    try:
+        assert [learner.stdout.readline() for learner in learners] == ["open\n"] * 30
+        for learner in learners:
+            learner.stdin.close()
+        shown = [learner.stdout.read() for learner in learners]
+    finally:
+        for learner in learners:
+            with learner:
+                learner.kill()
+    assert shown == ["".join(f"{each.data['text/plain']}\n" for each in outputs)] * 30

@@ -1,4 +1,4 @@
-name: notebooks
+name: ci
 
 on:
   push:
@@ -9,13 +9,41 @@ permissions:
   contents: read
 
 jobs:
-  nbval:
+  lint:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: .ci/lint
+
+  tests:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, options: --full }
+          - { os: macos-latest, options: "" }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: ./lab test ${{ matrix.options }}
+
+  compose:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
-        broker: [compose, embedded]
+        rabbitmq: ["4.2.5", "4.3"]
+    env:
+      RABBITMQ: ${{ matrix.rabbitmq }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -23,12 +51,12 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: pip install -r requirements.txt
-      - if: matrix.broker == 'compose'
-        run: docker compose up -d --wait
-      - name: Check that the lessons will use this broker
-        env:
-          BROKER: ${{ matrix.broker }}
-        run: rabbitlab broker start --json | jq -e '.kind == env.BROKER'
+      - name: Start this version's image
+        run: |
+          sed -i "s/image: rabbitmq:.*/image: rabbitmq:$RABBITMQ-management/" docker-compose.yml
+          docker compose up -d --wait
+      - name: Check that the lessons will use it
+        run: rabbitlab broker status --json | jq -e '.kind == "compose" and (.version | startswith(env.RABBITMQ))'
       - run: pytest --nbval notebooks/
-      - if: failure() && matrix.broker == 'compose'
+      - if: failure()
         run: docker compose logs
