@@ -160,8 +160,8 @@ def install_broker() -> None:
 def create_seats(
     seats: Annotated[int, typer.Option(help="How many learners.")],
     serve: Annotated[str, typer.Option(help="Listen at this address of this machine.")] = "",
-    new_passwords: Annotated[
-        bool, typer.Option("--new-passwords", help="For seats whose password is not on record.")
+    replace_lost: Annotated[
+        bool, typer.Option("--replace-lost", help="New passwords for those not on record.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -171,12 +171,12 @@ def create_seats(
 
     require_seat_count(seats)
     classroom = _classroom()
-    known = classroom.create(seats, serve, new_passwords=new_passwords)
+    known = classroom.create(seats, serve, replace_lost=replace_lost)
     _print_secret(json.dumps(list(map(asdict, known)), indent=1) if as_json else handout(known))
     if unknown := [name for name in classroom.names() if name not in {each.seat for each in known}]:
         print(
             f"No password is on record for {', '.join(unknown)}, so no slip was printed. Their old "
-            "slips still work. To replace those, add --new-passwords.",
+            "slips still work. To replace those, add --replace-lost.",
             file=sys.stderr,
         )
 

@@ -34,6 +34,10 @@ class Equipment:
     def connections(self) -> list[pika.Connection]:
         return [each for each in list(self._connections.values()) if each.is_open]
 
+    @property
+    def has_workers(self) -> bool:
+        return any(worker.is_alive for worker in list(self._workers.values()))
+
     def connect(self, address: Address, name: str | None) -> pika.Connection:
         if name in self._connections:
             self._connections[name].abort(timeout=2)
@@ -68,7 +72,6 @@ class Equipment:
         lists = {
             "Workers": [f"{each.name} {each.state}" for each in list(self._workers.values())],
             "Events": [f"{count:,} {kind!r}" for kind, count in kinds.items()],
-            "A RetryingConsumer's handler raised": faults.handler_errors(),
         }
         return [f"{what}: {'; '.join(found[:8])}" for what, found in lists.items() if found]
 

@@ -33,6 +33,7 @@ LIKELY_FIXES = {
     "larger than": "Send a smaller message: the broker limits their size.",
     "timed out": "A consumer held a message for too long without acknowledging it.",
     "invalid arg": "Check that argument's value. A number is not written in quotes.",
+    "prefetch_size": "Name the argument: basic_qos(prefetch_count=...).",
     "exchange type": "The types are direct, fanout, topic and headers.",
     "ACCESS_REFUSED": "The default exchange and names that start with amq. are the broker's own.",
 }
@@ -57,7 +58,8 @@ class ClosedError(LabError):
         if reply_code:
             self.summary = f"The broker closed the {what}: {reply_code} {reply_text}"
         fixes = (fix for clue, fix in LIKELY_FIXES.items() if clue in reply_text)
-        super().__init__(f"{self.summary}\n{next(fixes, f'Open a new {what} to go on.')}")
+        fix = next(fixes, f"Mend the cause, and open a new {what}.")
+        super().__init__(f"{self.summary}\n{fix}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ClosedError, (self.what, self.reply_code, self.reply_text)
@@ -248,5 +250,8 @@ def _report_logged(text: str, arguments: Any, error: BaseException | None) -> No
         fault = CallbackError(f"A {arguments[0]} raised {error!r}. pika only logs that.{fix}")
         fault.__cause__ = error
         report(fault)
+    elif re.match("basic_(ack|nack|reject) ", text) and not isinstance(error, exceptions.AMQPError):
+        call = text.split()[0]
+        report(LabError(f"pika could not send a {call}: {error}. Pass it method.delivery_tag."))
     elif text.startswith("basic_publish failed") and not any(e.fault for e in _inbox.expected):
         report(DroppedError("A message was published on a closed channel, and pika dropped it."))

@@ -288,7 +288,7 @@ class Lab:
         faults.forget_outdated()
 
     def _rest(self) -> None:
-        if self._sandbox:
+        if self._sandbox and not (self._equipment and self._equipment.has_workers):
             self._sandbox.rest()
 
     def _inventory(self) -> Inventory:
@@ -308,6 +308,13 @@ class Lab:
         return poll(checked, timeout, complaint, halfway=inquiry.look)
 
 
+def _before_cell() -> None:
+    faults.begin_cell()
+    for lab in _labs.values():
+        if lab._sandbox:
+            lab._sandbox.wake()
+
+
 def _after_cell() -> None:
     try:
         for lab in _labs.values():
@@ -319,4 +326,4 @@ def _after_cell() -> None:
             lab._rest()
 
 
-_cell_watch = notebook.CellWatch(_after_cell)
+_cell_watch = notebook.CellWatch(_before_cell, _after_cell)

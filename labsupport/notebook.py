@@ -19,10 +19,10 @@ WHERE = {
 
 
 class CellWatch:
-    """Calls `after_cell` as each cell ends, and fails the cell with the LabError that it raises."""
+    """Calls these two around each cell, and fails it with a LabError from `after_cell`."""
 
-    def __init__(self, after_cell: Callable[[], None]) -> None:
-        self._after_cell = after_cell
+    def __init__(self, before_cell: Callable[[], None], after_cell: Callable[[], None]) -> None:
+        self._before_cell, self._after_cell = before_cell, after_cell
 
     def start(self) -> None:
         """Safe to repeat. Does nothing outside IPython."""
@@ -31,7 +31,7 @@ class CellWatch:
             shell.events.register("post_run_cell", self._end)
 
     def _begin(self, _info: object) -> None:
-        faults.begin_cell()
+        self._before_cell()
 
     def _end(self, result: Any) -> None:
         error = result.error_in_exec if result else None

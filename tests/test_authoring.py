@@ -8,6 +8,7 @@ import nbformat
 import pytest
 from PIL import Image
 
+import labsupport
 from support import ROOT, nbval, rabbitlab, succeeded
 
 
@@ -34,7 +35,7 @@ def record(lesson, change=lambda cells: None):
 
 def test_the_example_is_recorded_validated_and_checked(lesson):
     done, cells = record(lesson)
-    assert not succeeded(done) and not done.stderr
+    assert succeeded(done) == "Recorded receipts.ipynb\n" and not done.stderr
     assert cells[2].outputs[0].data["text/plain"].startswith("Not solved yet")
     succeeded(nbval(lesson, lesson.parent))
 
@@ -65,3 +66,30 @@ def test_only_a_changed_picture_gets_new_bytes_and_a_failure_changes_nothing(les
     done, cells = record(lesson, lambda cells: cells[1].update(source="1 / 0"))
     assert done.returncode == 1 and "ZeroDivisionError" in done.stderr
     assert picture(cells) == picture(renamed[1])
+
+
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [
+        ("lab.url", "shows a password"),
+        ("print(lab.folder)", "the lab's folder"),
+        ("with open('receipts.ipynb', 'a') as file: file.write(' ')", "was saved while it ran"),
+    ],
+)
+def test_a_recording_stores_no_secret_and_overwrites_no_edit(lesson, source, told):
+    done, cells = record(lesson, lambda cells: cells[1].update(source=source))
+    assert done.returncode == 1 and told in done.stderr and not cells[1].outputs
+
+
+def test_an_authors_mistake_is_neither_solved_nor_put_on_the_learner(lesson, monkeypatch):
+    def declare_receipts(channel):
+        pass
+
+    monkeypatch.chdir(lesson.parent)
+    checks = lesson.parent / "exercises/receipts/checks.py"
+    with labsupport.open_lab("receipts") as lab:
+        checks.write_text("def declare_receipts(lab, answer):\n    return False")
+        with pytest.raises(labsupport.LabError, match="returned False"):
+            labsupport.check(lab, declare_receipts)
+        checks.write_text("def declare_receipts(lab, answer):\n    run_on_chanel()")
+        assert "line 2 of checks.py: NameError" in labsupport.check(lab, declare_receipts).message

@@ -4,6 +4,7 @@ import sys
 
 import httpx
 import pytest
+from jupyter_client.manager import start_new_kernel
 
 import labsupport
 from labsupport import ConfirmedPublisher, LabError
@@ -156,6 +157,27 @@ def test_lessons_take_turns_in_a_seat(seats):
             assert second.counts("newer work").total == 0
 
 
+def test_a_kernel_holds_its_seat_through_a_cell_or_a_worker_and_not_while_idle(seats, tmp_path):
+    def take_the_seat():
+        return run(sys.executable, "-c", "import labsupport; labsupport.open_lab('other').close()")
+
+    manager, kernel = start_new_kernel(cwd=tmp_path)
+    try:
+        kernel.execute_interactive("import labsupport, time; lab = labsupport.open_lab('first')")
+        kernel.execute("open('begun', 'w').close(); time.sleep(600)")
+        poll((tmp_path / "begun").exists, 30, str)
+        assert "Another lesson has connections" in take_the_seat().stderr
+        manager.interrupt_kernel()
+        kernel.get_shell_msg(timeout=30)
+        kernel.execute_interactive("worker = lab.worker(time.sleep, 600)")
+        assert "Another lesson has connections" in take_the_seat().stderr
+        kernel.execute_interactive("worker.kill()")
+        succeeded(take_the_seat())
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
 def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
     """RabbitMQ 4.3 lists a new connection only after some seconds."""
     with labsupport.open_lab("first") as first, ConfirmedPublisher(first.url):
@@ -169,6 +191,9 @@ def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
 
 def test_a_reset_ends_connections_and_exclusive_queues_that_the_lab_did_not_open(seats):
     with labsupport.open_lab("untidy") as lab:
+        idle = handshake.connect(lab.address)
+        lab.reset()
+        poll(lambda: not idle.is_open, 5, lambda: "The connection is still open.")
         stray = handshake.connect(lab.address)
         stray.channel().queue_declare("mine", exclusive=True)
         lab.reset()
@@ -180,6 +205,9 @@ def test_the_instructors_reset_ends_a_running_lesson_and_keeps_the_caps(room, se
         with lab.expect_disconnect():
             lab.connect().channel().queue_declare("mine", exclusive=True)
             room.reset("1")
+        with pytest.raises(LabError, match="seat has been emptied"):
+            lab.topology()
+        lab.reset()
         assert lab.topology().text == "The vhost is empty."
     assert api_of(elsewhere.address).get("vhost-limits", "seat-01")[0]["value"]["max-queues"] == 100
 
@@ -225,7 +253,7 @@ def test_a_lost_record_changes_no_password_unless_asked(room, tmp_path):
     (added,) = json.loads(succeeded(done))
     assert added["seat"] == "seat-02" and "seat-01" in done.stderr
     assert handshake.log_in(parse_url(old.url))
-    renewed, kept = json.loads(succeeded(rabbitlab(*create, "--new-passwords")))
+    renewed, kept = json.loads(succeeded(rabbitlab(*create, "--replace-lost")))
     assert (
         kept == added and renewed["url"] != old.url and handshake.log_in(parse_url(renewed["url"]))
     )

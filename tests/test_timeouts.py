@@ -64,7 +64,7 @@ def test_a_queue_with_no_consumer_and_a_worker_that_has_ended(lab):
     lab.worker(labsupport.record, "procesed", name="Ann").join()
     text = complaint(lab)
     assert "Ann has ended" in text and "1 'procesed'" in text
-    assert "Nothing consumes from 'orders'" in text
+    assert "nothing takes from 'orders'" in text
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_a_queue_with_no_consumer_and_a_worker_that_has_ended(lab):
         ("unbound", None, "nothing is bound"),
         ("dead", "ded", "with the key 'ded', but its bindings are ['dead']"),
         ("dead", None, "with the key 'orders', but its bindings are ['dead']"),
-        ("dead", "dead", "Every queue is empty"),
-        ("", "morgue", "Every queue is empty"),
+        ("dead", "dead", "Perhaps nothing was sent"),
+        ("", "morgue", "Perhaps nothing was sent"),
     ],
 )
 def test_a_dead_letter_path_is_blamed_only_if_it_leads_nowhere(lab, exchange, key, told):
@@ -89,14 +89,14 @@ def test_a_dead_letter_path_is_blamed_only_if_it_leads_nowhere(lab, exchange, ke
         channel.queue_bind("morgue", "dead", "dead")
     routing = {"dead_letter_routing_key": key} if key else {}
     declare(lab, "orders", dead_letter_exchange=exchange, **routing)
-    assert told in causes(complaint(lab))[0]
+    assert told in complaint(lab).splitlines()[-1]
 
 
 def test_what_a_retrying_handler_raised(shop):
     with labsupport.ConfirmedPublisher(shop.url) as publisher:
         publisher.publish("", QUEUES.name, "{}")
     with labsupport.RetryingConsumer(shop.url, QUEUES, lambda delivery: delivery.data["cent"]):
-        assert 'delivery.data["cent"]' in once_known(shop, "handler raised: KeyError('cent')")
+        assert 'delivery.data["cent"]' in once_known(shop, "It raised KeyError('cent')")
 
 
 def test_a_mistyped_queue_and_a_condition_with_no_lambda(lab):
@@ -105,3 +105,26 @@ def test_a_mistyped_queue_and_a_condition_with_no_lambda(lab):
         lab.wait_for("odrers", ready=1, timeout=0.1)
     with pytest.raises(LabError, match="lambda"):
         lab.wait_until(False)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("x-message-tll", "x-message-ttl"), ("dead-letter-exchange", "x-dead-letter-exchange")],
+)
+def test_an_argument_that_the_broker_ignores(lab, given, meant):
+    with lab.connect() as connection:
+        connection.channel().queue_declare("q", durable=True, arguments={given: "a", "team": "b"})
+    (cause,) = causes(complaint(lab))
+    assert cause.endswith(f"Write {meant!r}.") and "dead letters" not in lab.topology().text
+
+
+def test_a_wait_for_a_confirm_that_was_never_asked_for(lab):
+    declare(lab, "orders")
+    lab.connect().channel().basic_publish("", "orders", "x")
+    assert not causes(once_known(lab, "confirm_delivery"))
+
+
+def test_an_ack_that_pika_could_not_send(lab):
+    consume(lab, lambda channel, method, *_: channel.basic_ack(method), prefetch=1)
+    with pytest.raises(LabError, match=r"could not send a basic_ack.*method\.delivery_tag"):
+        lab.wait_until(lambda: False)

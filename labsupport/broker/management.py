@@ -10,6 +10,7 @@ from labsupport.errors import LabError
 
 # Without these the API answers from statistics that are up to 5 s old.
 FRESH = {"disable_stats": "true", "enable_queue_totals": "true"}
+IN_A_VHOST = ("queues", "exchanges", "bindings", "consumers")
 
 
 class RefusedError(LabError):
@@ -48,7 +49,7 @@ class Management:
         self._request("PUT", path, 30, json=body)
 
     def delete(self, *path: str) -> None:
-        self._request("DELETE", path, 30, httpx.codes.NOT_FOUND)
+        self._request("DELETE", path, 30, httpx.codes.NOT_FOUND, params=FRESH)
 
     def alarms(self) -> list[str]:
         """The resources, such as "memory", for want of which the broker blocks publishers."""
@@ -81,6 +82,11 @@ class Management:
             raise RefusedError(
                 f"Wrong login: the broker no longer accepts {self._user!r} with that password. The "
                 "login has been changed or removed, so ask whoever gave it to you."
+            )
+        if status == httpx.codes.UNAUTHORIZED and path[0] in IN_A_VHOST and len(path) > 1:
+            raise RefusedError(
+                f"Too few rights: {self._user!r} may not look into the vhost {path[1]!r}. If it is "
+                "yours and has just been reset, run the cell again."
             )
         if status == httpx.codes.UNAUTHORIZED:
             raise RefusedError(

@@ -179,12 +179,12 @@ class Node:
         return self.folder / f"var/log/rabbitmq/{self.name}@localhost.log"
 
     def control(self, arguments: Sequence[str]) -> int:
-        """Run rabbitmqctl on this terminal, against a lone node. Returns its exit status."""
+        """Run rabbitmqctl on this terminal, against a lone node. What it exports is private."""
         program = ensure_installed() / "lib"
         flags = f"-boot start_clean -dist_listen false -erl_epmd_port {self._distribution_port}"
         environment = {**self._environment(program, self.folder), "ERL_FLAGS": f"+fnu {flags}"}
         tool = [program / "erlang/bin/escript", program / "rabbitmq/escript/rabbitmqctl"]
-        return subprocess.call([*tool, *arguments], env=environment)
+        return subprocess.call([*tool, *arguments], env=environment, umask=0o077)
 
     @functools.cached_property
     def api(self) -> Management:

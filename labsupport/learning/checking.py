@@ -48,7 +48,7 @@ def send(
 ) -> Report:
     """With an exchange, `queue` is the routing key."""
     with ConfirmedPublisher(lab.url) as publisher:
-        for body in bodies:
+        for body in [bodies] if isinstance(bodies, str) else bodies:
             publisher.publish(exchange, queue, body, pika.BasicProperties(**properties))
         report = publisher.flush()
     if report.unknown:

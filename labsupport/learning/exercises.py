@@ -1,5 +1,6 @@
 """Run a learner's answer against the broker and say what happened."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,10 +37,15 @@ def check(lab: Lab, answer: Answer) -> Verdict:
         praise = judge(lab, answer)
         lab.raise_faults()
     except Exception as error:
-        return _verdict_on(name, error)
+        return _verdict_on(name, error, checks)
     finally:
         lab.disconnect()
         faults.forget_all()
+    if not isinstance(praise, str):
+        raise LabError(
+            f"The check {name} in {checks} returned {praise!r}. A check returns a line of praise, "
+            "and refuses an answer with expect() or WrongError."
+        )
     return Verdict("solved", f"Solved. {praise}")
 
 
@@ -79,7 +85,7 @@ def _load_check(path: Path, name: str) -> Callable[[Lab, Answer], str]:
     return cast(Callable[[Lab, Answer], str], checks[name])
 
 
-def _verdict_on(name: str, error: Exception) -> Verdict:
+def _verdict_on(name: str, error: Exception, checks: Path) -> Verdict:
     cause = error.__cause__ if isinstance(error, LabError) and error.__cause__ else error
     if isinstance(cause, NotImplementedError):
         return Verdict("unsolved", f"Not solved yet: fill in {name} and run this cell again.")
@@ -87,4 +93,11 @@ def _verdict_on(name: str, error: Exception) -> Verdict:
         cause = faults.closed_by(cause)
     if isinstance(cause, WrongError | LabError):
         return Verdict("wrong", f"Not quite. {cause}")
-    return Verdict("wrong", f"Not quite. Running your code raised {type(cause).__name__}: {cause}")
+    told, last = f"{type(cause).__name__}: {cause}", traceback.extract_tb(cause.__traceback__)[-1:]
+    if last and last[0].filename == str(checks):
+        return Verdict(
+            "wrong",
+            f"The check could not go on, at line {last[0].lineno} of {checks.name}: {told}\n"
+            "Does your function return what the exercise asks for? If so, the check has a bug.",
+        )
+    return Verdict("wrong", f"Not quite. Running your code raised {told}")

@@ -49,6 +49,9 @@ class Sandbox(ABC):
     def raise_if_capped(self) -> None:  # noqa: B027 - most sandboxes have no caps
         """Raise if a limit that the lesson did not set may be costing it messages."""
 
+    def wake(self) -> None:  # noqa: B027 - most sandboxes are the lesson's alone
+        """A cell begins, which may use the vhost without telling the lab."""
+
     def rest(self) -> None:
         """The lesson is between cells, perhaps for hours."""
         self.hang_up()

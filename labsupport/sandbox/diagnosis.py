@@ -1,15 +1,23 @@
 """Why a wait ran out: what the broker holds, and what that most likely means."""
 
 import contextlib
+import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from labsupport import faults
 from labsupport.errors import LabError
 from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Counts, Inventory
 from labsupport.sandbox.wiring import DEFAULT_EXCHANGE, Edge, Wiring
 
 MAX_QUEUES = 12
+# The broker takes any other argument too, and ignores it.
+QUEUE_ARGUMENTS = (
+    "x-consumer-timeout x-dead-letter-exchange x-dead-letter-routing-key x-dead-letter-strategy "
+    "x-delivery-limit x-expires x-max-age x-max-length x-max-length-bytes x-max-priority "
+    "x-message-ttl x-overflow x-queue-type x-queue-version x-single-active-consumer"
+)
 
 
 class Inquiry:
@@ -29,11 +37,14 @@ class Inquiry:
     def findings(self) -> list[str]:
         earlier = self._counts
         self.look()
-        lines = [f"Queue {queue!r}: {_describe(counts)}" for queue, counts in self._counts.items()]
+        now = self._counts
+        lines = [f"Queue {queue!r}: {_describe(counts)}" for queue, counts in now.items()]
         try:
             sandbox = self._inventory().sandbox
             sandbox.raise_if_capped()
-            lines += (f"Likely cause: {each}" for each in _causes(sandbox, earlier, self._counts))
+            traffic = _traffic(sandbox)
+            causes = [*_routing_faults(sandbox, traffic), *_holdups(sandbox, traffic, earlier, now)]
+            lines += [f"Likely cause: {each}" for each in causes] or _guesses(traffic, now)
         except LabError as error:
             lines.append(str(error))
         return lines
@@ -44,47 +55,70 @@ def _describe(counts: Counts) -> str:
     return f"{counts.ready:,} ready, {counts.unacked:,} unacked, {consumers}"
 
 
-def _causes(sandbox: Sandbox, earlier: dict[str, Counts], now: dict[str, Counts]) -> Iterator[str]:
-    """The surest come first."""
-    for resource in sandbox.api.alarms():
-        yield f"The broker has a {resource} alarm, and takes no messages until that is over."
-    traffic = _traffic(sandbox)
-    if unrouted := traffic["drop_unroutable"] + traffic["return_unroutable"]:
-        yield (
-            f"No queue took {_messages(unrouted)}. Compare the routing key with the queue's name, "
-            "or with its binding key."
-        )
-    wiring = Wiring.read(sandbox)
-    yield from filter(None, (_dead_end(edge, wiring) for edge in wiring.edges))
-    handled = traffic["ack"] + sum(counts.total for counts in now.values())
-    if traffic["redeliver"] > 30 + 2 * handled:  # More than a crash or two would explain.
-        yield "Messages are delivered again and again. Does a callback requeue one for ever?"
-        return
-    moving = [queue for queue, counts in now.items() if earlier.get(queue, counts) != counts]
-    for queue, counts in now.items():
-        if queue in moving:
-            yield f"{queue!r} is still moving. It may only need a longer timeout."
-        elif counts.unacked:
-            yield _held(sandbox, queue, counts)
-    idle = [repr(queue) for queue, counts in now.items() if counts.ready and not counts.consumers]
-    if idle:
-        yield f"Nothing consumes from {' or '.join(idle)}. Should it, or should they be elsewhere?"
-    elif not (unrouted or moving or any(counts.total for counts in now.values())):
-        yield (
-            "Every queue is empty. Either all that was sent has been taken, and the wait asks for "
-            "more than that, or a message matched no queue or was rejected, and so was dropped. "
-            "lab.topology() shows the names and keys."
-        )
-
-
 def _traffic(sandbox: Sandbox) -> Counter[str]:
     """Totals for the channels that are open, from statistics that may be 5 s old."""
     totals: Counter[str] = Counter()
     path = ("vhosts", sandbox.address.vhost, "channels")
-    for channel in sandbox.api.get(*path, fresh=False, columns="name,message_stats") or ():
+    for channel in sandbox.api.get(*path, fresh=False, columns="name,confirm,message_stats") or ():
         stats = channel.get("message_stats") or {}
         totals.update({name: count for name, count in stats.items() if isinstance(count, int)})
+        totals["confirming"] += bool(stats and channel.get("confirm"))
     return totals
+
+
+def _routing_faults(sandbox: Sandbox, traffic: Counter[str]) -> Iterator[str]:
+    for resource in sandbox.api.alarms():
+        yield f"The broker has a {resource} alarm, and takes no messages until that is over."
+    wiring = Wiring.read(sandbox)
+    if unrouted := traffic["drop_unroutable"] + traffic["return_unroutable"]:
+        unbound = " or ".join(map(repr, wiring.unbound_exchanges))
+        fix = "Compare the routing key with the queue's name, or with its binding key."
+        yield f"No queue took {_messages(unrouted)}. {fix}" + (
+            unbound and f" Nothing is bound to the exchange {unbound}: see queue_bind."
+        )
+    yield from filter(None, (_dead_end(edge, wiring) for edge in wiring.edges))
+    known = QUEUE_ARGUMENTS.split()
+    for queue in sandbox.listing("queues"):
+        for given in queue["arguments"].keys() - known:
+            for meant in difflib.get_close_matches(given, known, 1, 0.8):
+                yield f"The broker ignores {given!r} on {queue['name']!r}. Write {meant!r}."
+
+
+def _holdups(
+    sandbox: Sandbox, traffic: Counter[str], earlier: dict[str, Counts], now: dict[str, Counts]
+) -> Iterator[str]:
+    handled = traffic["ack"] + sum(counts.total for counts in now.values())
+    if traffic["redeliver"] > 30 + 2 * handled:  # More than a crash or two would explain.
+        yield "Messages are delivered again and again. Does a callback requeue one for ever?"
+        return
+    for queue, counts in now.items():
+        if earlier.get(queue, counts) != counts:
+            yield f"{queue!r} is still moving. It may only need a longer timeout."
+        elif counts.unacked:
+            yield _held(sandbox, queue, counts)
+
+
+def _guesses(traffic: Counter[str], now: dict[str, Counts]) -> list[str]:
+    """For when the broker shows nothing wrong."""
+    if errors := faults.handler_errors():
+        return [f"Perhaps your handler has a bug. It raised {each}" for each in errors[:5]]
+    idle = [repr(queue) for queue, counts in now.items() if counts.ready and not counts.consumers]
+    guesses = []
+    if idle:
+        guesses.append(f"a consumer is missing, since nothing takes from {' or '.join(idle)}.")
+        if traffic["publish"] and not traffic["confirming"]:
+            guesses.append("you wait for a confirm, and no channel has called confirm_delivery.")
+    elif delivered := traffic["deliver_get"]:
+        guesses.append(
+            f"the condition asks for more than the {_messages(delivered)} delivered, or for "
+            "something that they lack, such as an ID. Print what your callback collected."
+        )
+    elif now:
+        guesses.append(
+            "nothing was sent. Or the broker dropped it, because it matched no queue or was "
+            "rejected with no dead-letter exchange. See lab.topology()."
+        )
+    return [f"Perhaps {each}" for each in guesses]
 
 
 def _held(sandbox: Sandbox, queue: str, counts: Counts) -> str:

@@ -71,11 +71,18 @@ class SeatVhost(Sandbox):
                 and self._claimed_on is self._connection
             ):
                 return
-            if not self._lock() or set(self._markers()) - {self._marker}:
+            is_free, markers = self._lock(), self._markers()
+            if not is_free or set(markers) - {self._marker}:
                 self.hang_up()
                 raise LabError(
                     "Another lesson has your seat now. To take it back, which empties that "
                     "lesson's queues, run this lesson's first cell again."
+                )
+            if self._claimed_on and not markers:
+                self.hang_up()
+                raise LabError(
+                    "Your seat has been emptied, by the instructor or by another lesson. Run "
+                    "lab.reset(), or this lesson's first cell."
                 )
             self._mark()
 
@@ -88,6 +95,10 @@ class SeatVhost(Sandbox):
         if self._marker in self._markers() and self._lock():
             self._empty()
         self.hang_up()
+
+    def wake(self) -> None:
+        with contextlib.suppress(LabError):  # The cell hears of it if it uses the lab.
+            self.claim()
 
     def rest(self) -> None:
         """Another lesson may take the seat, unless this one still has a connection open."""
@@ -106,9 +117,11 @@ class SeatVhost(Sandbox):
 
     def raise_if_capped(self) -> None:
         """A queue at its cap drops messages in silence, which would pass for a lesson's result."""
-        fresh = self.listing("queues", columns=SIZE_COLUMNS)
-        # Only the slower statistics know a queue's size in bytes.
-        for queue in fresh + self.listing("queues", fresh=False, columns=SIZE_COLUMNS):
+        queues: list[Facts] = []
+        with contextlib.suppress(LabError):  # A seat that is gone is told of by what uses it.
+            for fresh in (True, False):  # Only the slower statistics know a size in bytes.
+                queues += self.listing("queues", fresh=fresh, columns=SIZE_COLUMNS)
+        for queue in queues:
             if is_at_cap(queue):
                 raise LabError(
                     f"The queue {queue['name']!r} has reached a seat's cap of "

@@ -35,9 +35,12 @@ class Wiring:
         types |= {("queue", each["name"]): each["type"] for each in queues}
         policies = sandbox.policies()
 
-        def settings(facts: Facts) -> Facts:
+        def settings(facts: Facts, prefix: str = "") -> Facts:
             """An argument wins over the policy."""
-            given = {key.removeprefix("x-"): value for key, value in facts["arguments"].items()}
+            arguments = facts["arguments"].items()
+            given = {
+                key[len(prefix) :]: value for key, value in arguments if key.startswith(prefix)
+            }
             return {**policies.get(facts.get("policy") or "", {}).get("definition", {}), **given}
 
         edges = _bindings(sandbox.listing("bindings"), types)
@@ -47,7 +50,7 @@ class Wiring:
                     Edge(("exchange", exchange["name"]), ("exchange", alternate), "unroutable")
                 )
         for queue in queues:
-            source, chosen = ("queue", queue["name"]), settings(queue)
+            source, chosen = ("queue", queue["name"]), settings(queue, "x-")
             dlx, key = chosen.get("dead-letter-exchange"), chosen.get("dead-letter-routing-key")
             if dlx == "" and ("queue", key) in types:
                 edges.append(Edge(source, ("queue", str(key)), "dead letters"))
@@ -58,6 +61,16 @@ class Wiring:
     @property
     def queues(self) -> list[str]:
         return sorted(name for kind, name in self.types if kind == "queue")
+
+    @property
+    def own_exchanges(self) -> set[Key]:
+        """Those that a program declared."""
+        names = (name for kind, name in self.types if kind == "exchange")
+        return {("exchange", name) for name in names if name and not name.startswith("amq.")}
+
+    @property
+    def unbound_exchanges(self) -> list[str]:
+        return sorted(name for _, name in self.own_exchanges - {e.source for e in self.edges})
 
     def around(self, name: str) -> "Wiring":
         """The queue or the exchange of this name, and its neighbours."""

@@ -47,10 +47,10 @@ class Classroom:
         self._file = home() / "classroom.json"
         self._lock = FileLock(home() / "classroom.lock")
 
-    def create(self, count: int, serve_at: str = "", *, new_passwords: bool = False) -> list[Seat]:
+    def create(self, count: int, serve_at: str = "", *, replace_lost: bool = False) -> list[Seat]:
         """Make sure of seats 1 to `count`. Existing seats keep their passwords and their work.
 
-        A seat whose password is not on record is left out of the result, or with `new_passwords`
+        A seat whose password is not on record is left out of the result, or with `replace_lost`
         is given another.
         """
         require_seat_count(count)
@@ -67,7 +67,7 @@ class Classroom:
             if serve_at:
                 self._serve(serve_at.strip())
             names = sorted({*names, *self.names()}, key=_number)
-            wanting = (name for name in names if new_passwords or name not in users)
+            wanting = (name for name in names if replace_lost or name not in users)
             unknown = [name for name in wanting if name not in passwords]
             passwords |= {name: secrets.token_hex(8) for name in unknown}
             self._save(passwords)

@@ -3,7 +3,9 @@
 import base64
 import copy
 import io
+import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,20 +16,45 @@ from nbclient.exceptions import CellExecutionError
 from PIL import Image
 
 from labsupport.broker.discovery import borrowed_broker
+from labsupport.broker.home import home
 from labsupport.errors import LabError
 from labsupport.learning.lessons import find_lesson
 from labsupport.views.widget import WIDGET_VIEW
 
 PNG = "image/png"
+URL_WITH_PASSWORD = re.compile(r"amqps?://[^:/\s]+:[^*@\s]+@")
 
 
 def record_outputs(names: list[str]) -> None:
     """Each is a notebook's path, or one of the course's lessons. A failure leaves it as it was."""
-    paths = [Path(name).resolve() if Path(name).is_file() else find_lesson(name) for name in names]
-    notebooks = {path: _read(path) for path in paths}
+    paths = list(map(_path_of, names))
     with borrowed_broker():
-        for path, notebook in notebooks.items():
-            nbformat.write(_run(notebook, path), path)
+        for path in paths:
+            saved = path.read_bytes()
+            notebook = _run(_read(path), path)
+            if path.read_bytes() != saved:
+                raise LabError(f"{path.name} was saved while it ran, and is left so. Record again.")
+            _refuse_secrets(notebook, path)
+            nbformat.write(notebook, path)
+            print(f"Recorded {path.name}")
+
+
+def _path_of(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name).resolve()
+    if name.endswith(".ipynb") and not Path(name).name[:2].isdigit():
+        raise LabError(f"There is no file {name}.")
+    return find_lesson(name)
+
+
+def _refuse_secrets(notebook: Any, path: Path) -> None:
+    for cell in notebook.cells:
+        shown = json.dumps(cell.get("outputs", ()), ensure_ascii=False)
+        if URL_WITH_PASSWORD.search(shown) or str(home()) in shown:
+            raise LabError(
+                f"{path.name} was not changed: this cell shows a password or the lab's folder.\n"
+                + cell.source
+            )
 
 
 def _read(path: Path) -> Any:

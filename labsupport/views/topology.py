@@ -31,7 +31,7 @@ class Box:
 def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> Picture:
     """`count` is asked about the queues only if they are few enough to draw."""
     edges = wiring.edges
-    shown = {key for key in wiring.types if key[0] == "queue" or not _is_built_in(key[1])}
+    shown = wiring.own_exchanges | {("queue", name) for name in wiring.queues}
     shown |= {key for edge in edges for key in (edge.source, edge.target)}
     if not shown:
         with style.canvas(3, 0.5, bare=True) as axes:
@@ -47,10 +47,6 @@ def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> 
     )
     _arrange(boxes, edges)
     return _paint(boxes, edges, "\n".join(lines))
-
-
-def _is_built_in(exchange: str) -> bool:
-    return not exchange or exchange.startswith("amq.")
 
 
 def _name(name: str) -> str:

@@ -57,11 +57,18 @@ def main(folder: Path) -> None:
         pickled = b""
         with contextlib.suppress(Exception):
             pickled = cloudpickle.dumps(error)
-        told = "".join(traceback.format_exception(error, limit=-3)).rstrip()
-        if error and faults.is_refusal(error):
-            told += f"\n{faults.closed_by(error)}"
-        (folder / "draft").write_bytes(pickle.dumps((told, pickled)))
+        (folder / "draft").write_bytes(pickle.dumps((_account_of(error or caught), pickled)))
         (folder / "draft").replace(folder / "failure")
+
+
+def _account_of(error: BaseException) -> str:
+    """Its traceback with the learner's own frames, and not pika's or the lab's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not {"pika", "labsupport"} & {*Path(frame.filename).parts}]
+    told = (
+        faults.closed_by(error) if faults.is_refusal(error) else f"{type(error).__name__}: {error}"
+    )
+    return "".join([*traceback.format_list(own[-3:]), str(told)])
 
 
 if __name__ == "__main__":

@@ -68,7 +68,11 @@ class Worker:
 
     @property
     def state(self) -> str:
-        return "is running" if self.is_alive else "was killed" if self.was_killed else "has ended"
+        if self.is_alive:
+            return "is running"
+        return (
+            "was killed" if self.was_killed else "has ended (run_until_stopped() keeps one going)"
+        )
 
     @property
     def was_killed(self) -> bool:
