@@ -71,6 +71,7 @@ class Equipment:
         kinds = Counter(event.kind for event in self.journal.events())
         lists = {
             "Workers": [f"{each.name} {each.state}" for each in list(self._workers.values())],
+            "Links": ["one is stalled, until resume()" for each in self._links if each.is_stalled],
             "Events": [f"{count:,} {kind!r}" for kind, count in kinds.items()],
         }
         return [f"{what}: {'; '.join(found[:8])}" for what, found in lists.items() if found]

@@ -6,6 +6,7 @@ Logging belongs to the process, so there is one inbox for all of its labs.
 import contextlib
 import logging
 import re
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -145,10 +146,12 @@ def begin_cell() -> None:
 
 
 def forget_outdated() -> None:
-    """On starting afresh, an earlier cell's failure or a lost connection no longer matters."""
+    """Neither an earlier cell's failure nor a lost connection stops a fresh start."""
     _inbox.handler_errors.clear()
-    old = _inbox.from_earlier_cells
-    _inbox.faults = [each for each in _inbox.faults if not (each in old or is_loss(each))]
+    _inbox.faults = [each for each in _inbox.faults if not is_loss(each)]
+    if old := [each for each in _inbox.faults if each in _inbox.from_earlier_cells]:
+        print(f"This went wrong after an earlier cell had ended: {old[0]}", file=sys.stderr)
+        _inbox.faults = [each for each in _inbox.faults if each not in old]
 
 
 def forget_all() -> None:

@@ -142,7 +142,10 @@ class Lab:
             return all(getattr(seen, name) == count for name, count in wanted.items())
 
         self._wait(
-            lambda: matches(False) and (unacked is None or matches(True)), timeout, lambda: state
+            lambda: matches(False) and (unacked is None or matches(True)),
+            timeout,
+            lambda: state,
+            {queue: wanted},
         )
 
     def wait_for_events(self, kind: str, count: int = 1, timeout: float = 30) -> None:
@@ -294,7 +297,13 @@ class Lab:
     def _inventory(self) -> Inventory:
         return Inventory(self._claim_sandbox(), self._equip().connections)
 
-    def _wait(self, condition: Callable[[], T], timeout: float, state: Callable[[], str]) -> T:
+    def _wait(
+        self,
+        condition: Callable[[], T],
+        timeout: float,
+        state: Callable[[], str],
+        wanted: diagnosis.Wanted | None = None,
+    ) -> T:
         def checked() -> T:
             value = condition()
             self.raise_faults()
@@ -304,7 +313,7 @@ class Lab:
             heading = f"After {timeout:g} s, {state()}."
             return "\n".join([heading, *self._equip().describe(), *inquiry.findings()])
 
-        inquiry = diagnosis.Inquiry(self._inventory)
+        inquiry = diagnosis.Inquiry(self._inventory, wanted or {})
         return poll(checked, timeout, complaint, halfway=inquiry.look)
 
 

@@ -66,7 +66,7 @@ def test_a_failure_that_no_wait_saw_still_fails_its_cell(broker, tmp_path):
     assert "Declare the queue first" in cells[1].outputs[-1].evalue
 
 
-def test_a_reset_forgets_only_what_an_earlier_cell_left(broker, tmp_path):
+def test_a_reset_raises_this_cells_failure_and_only_prints_an_earlier_one(broker, tmp_path):
     late = """
 channel = lab.connect().channel()
 def fail_between_cells(_):
@@ -76,8 +76,9 @@ def fail_between_cells(_):
 get_ipython().events.register("post_run_cell", fail_between_cells)
 """
     hidden = "lab.connect().channel().basic_publish('missing', '', 'x'); lab.reset()"
-    statuses, _ = run_cells(tmp_path, late, "lab.reset()", hidden, late, "lab.ledger()")
+    statuses, cells = run_cells(tmp_path, late, "lab.reset()", hidden, late, "lab.ledger()")
     assert statuses == ["ok", "ok", "error", "ok", "error", "ok"]
+    assert "after an earlier cell had ended" in cells[1].outputs[0].text
 
 
 def publish_to_nowhere(lab):

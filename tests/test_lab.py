@@ -121,6 +121,23 @@ def test_a_stream_is_counted_read_and_drawn(lab, count):
     assert f"queue log: {count} ready" in lab.topology().text
 
 
+def test_counting_a_queue_does_not_keep_it_from_expiring(lab):
+    declare(lab, "brief", expires=500)
+    with pytest.raises(LabError, match="no queue named 'brief'"):
+        lab.wait_until(lambda: lab.counts("brief").total)
+
+
+def test_a_quorum_queue_with_a_single_active_consumer(lab):
+    declare(lab, "q", queue_type="quorum", single_active_consumer=True)
+    fill(lab, "q", 3)
+    assert lab.drain("q") == list("012") and lab.drain("q") == []
+    for _ in range(2):
+        lab.connect().channel().basic_consume("q", print)
+    lab.wait_for("q", consumers=2)
+    with pytest.raises(LabError, match="Only its active consumer"):
+        lab.drain("q")
+
+
 def test_reading_a_lab_destroys_nothing(lab):
     again = labsupport.open_lab(lab.lesson)
     declare(again, "work")

@@ -64,7 +64,7 @@ def test_a_queue_with_no_consumer_and_a_worker_that_has_ended(lab):
     lab.worker(labsupport.record, "procesed", name="Ann").join()
     text = complaint(lab)
     assert "Ann has ended" in text and "1 'procesed'" in text
-    assert "nothing takes from 'orders'" in text
+    assert "should take from 'orders'" in text
 
 
 @pytest.mark.parametrize(
@@ -128,3 +128,22 @@ def test_an_ack_that_pika_could_not_send(lab):
     consume(lab, lambda channel, method, *_: channel.basic_ack(method), prefetch=1)
     with pytest.raises(LabError, match=r"could not send a basic_ack.*method\.delivery_tag"):
         lab.wait_until(lambda: False)
+
+
+def test_a_queue_that_is_meant_to_hold_messages_is_not_said_to_lack_a_consumer(lab):
+    declare(lab, "morgue")
+    route = {"dead_letter_exchange": "", "dead_letter_routing_key": "morgue"}
+    declare(lab, "timer", message_ttl=60_000, **route)
+    for queue in ("morgue", "timer"):
+        fill(lab, queue, 1)
+    with pytest.raises(TimeoutError, match="in 'timer' have a TTL") as caught:
+        lab.wait_for("morgue", ready=2, timeout=0.2)
+    assert "consumer is missing" not in str(caught.value)
+
+
+def test_a_wait_for_more_unacked_does_not_ask_for_acks_and_a_stalled_link_is_named(lab):
+    consume(lab, lambda *_: None)
+    lab.link().stall()
+    with pytest.raises(TimeoutError, match="one is stalled") as caught:
+        lab.wait_for("orders", unacked=500, timeout=0.5)
+    assert not causes(str(caught.value))

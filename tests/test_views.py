@@ -1,5 +1,7 @@
+import io
 import re
 
+import pandas as pd
 import pytest
 
 from labsupport import LabError, RetryQueues, repeat, summary, views
@@ -48,7 +50,7 @@ def test_too_much_to_draw_is_refused_with_the_limit(lab):
 
 
 def test_the_matrix_counts_copies():
-    picture = views.delivery_matrix(["a", "b"], {"one": ["a", "a"], "two": ["a"]})
+    picture = views.delivery_matrix(["a", "b"], {"one": ["a", "a"], "two": [b"a"]})
     assert picture.text == "a: one=2 copies, two=1 copy\nb: nowhere"
 
 
@@ -111,6 +113,7 @@ def test_runs_with_different_settings_are_never_pooled():
         with pytest.raises(LabError, match=r"differ in 'size'.*split='size'"):
             draw(results, "window")
         assert draw(results, "window", "size").text.endswith("for 1, 100")
-    assert list(summary(results, "window")["median"]) == [1, 1, 100, 100]
+    saved = pd.read_csv(io.StringIO(results.to_csv()))
+    assert list(summary(saved, "window")["median"]) == [1, 1, 100, 100]
     with pytest.raises(LabError, match="no column 'windw'"):
         views.sweep(results, "windw")

@@ -62,6 +62,21 @@ def test_one_id_in_two_forms_is_refused_and_not_called_lost(lab):
     record("processed", b"1")
     with pytest.raises(LabError, match="both 1 and '1'"):
         lab.ledger()
+    lab.reset()
+    record("accepted", (1, 2))
+    record("processed", ("1", "2"))
+    with pytest.raises(LabError, match="recorded as both"):
+        lab.ledger()
+
+
+def test_an_exception_in_a_workers_thread_reaches_the_notebook(lab):
+    def work():
+        thread = threading.Thread(target=lambda: 1 / 0)
+        thread.start()
+        thread.join()
+
+    with pytest.raises(LabError, match="ZeroDivisionError"):
+        lab.worker(work).join()
 
 
 def test_events_are_exact_while_threads_and_workers_record_and_read(lab):

@@ -35,6 +35,7 @@ class Link:
     def __init__(self, broker: Address, rtt_ms: float = 0, record: bool = True) -> None:
         require_rtt(rtt_ms)
         self._record = record
+        self.is_stalled = False
         self._lock = threading.Lock()
         self._process = spawn("labsupport.link.proxy", output=subprocess.PIPE)
         port = self._ask(broker.url, rtt_ms, record)
@@ -76,9 +77,11 @@ class Link:
     def stall(self) -> None:
         """Hold all traffic until `resume`. Neither end is told."""
         self._ask("stall")
+        self.is_stalled = True
 
     def resume(self) -> None:
         self._ask("resume")
+        self.is_stalled = False
 
     def frames(self, *names: str) -> list[Frame]:
         """What has entered the link, in order: everything, or only the methods named."""

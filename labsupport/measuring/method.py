@@ -81,7 +81,8 @@ def pooled_settings(results: pd.DataFrame, *by: str) -> list[str]:
         raise LabError(f"These results have no column {column!r}. They have: {', '.join(columns)}.")
     pooled: list[str] = []
     for setting in columns[: columns.index("repeat")] if "repeat" in columns else ():
-        if results.groupby([*by, *pooled])[setting].nunique().max() > 1:
+        is_saved_index = setting.startswith("Unnamed: ")
+        if not is_saved_index and results.groupby([*by, *pooled])[setting].nunique().max() > 1:
             pooled.append(setting)
     return pooled
 

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from labsupport import faults
 from labsupport.errors import LabError
@@ -18,13 +19,15 @@ QUEUE_ARGUMENTS = (
     "x-delivery-limit x-expires x-max-age x-max-length x-max-length-bytes x-max-priority "
     "x-message-ttl x-overflow x-queue-type x-queue-version x-single-active-consumer"
 )
+Wanted = dict[str, dict[str, int]]
+"""The counts that a wait asks of a queue, if it is that kind of wait."""
 
 
 class Inquiry:
     """Looks at the queues in the middle of a wait and at its end, to tell stuck from slow."""
 
-    def __init__(self, inventory: Callable[[], Inventory]) -> None:
-        self._inventory = inventory
+    def __init__(self, inventory: Callable[[], Inventory], wanted: Wanted) -> None:
+        self._inventory, self._wanted = inventory, wanted
         self._counts: dict[str, Counts] = {}
 
     def look(self) -> None:
@@ -37,22 +40,93 @@ class Inquiry:
     def findings(self) -> list[str]:
         earlier = self._counts
         self.look()
-        now = self._counts
-        lines = [f"Queue {queue!r}: {_describe(counts)}" for queue, counts in now.items()]
+        lines = [
+            f"Queue {queue!r}: {each.ready:,} ready, {each.unacked:,} unacked, "
+            f"{_some(each.consumers, 'consumer')}"
+            for queue, each in self._counts.items()
+        ]
         try:
             sandbox = self._inventory().sandbox
             sandbox.raise_if_capped()
-            traffic = _traffic(sandbox)
-            causes = [*_routing_faults(sandbox, traffic), *_holdups(sandbox, traffic, earlier, now)]
-            lines += [f"Likely cause: {each}" for each in causes] or _guesses(traffic, now)
+            seen = (Wiring.read(sandbox), _traffic(sandbox), earlier, self._counts)
+            scene = _Scene(sandbox, self._wanted, *seen)
+            causes = [f"Likely cause: {each}" for each in (*scene.misroutings(), *scene.holdups())]
+            return lines + (causes or [f"Perhaps {each}" for each in scene.guesses()])
         except LabError as error:
-            lines.append(str(error))
-        return lines
+            return [*lines, str(error)]
 
 
-def _describe(counts: Counts) -> str:
-    consumers = f"{counts.consumers} consumer{'s' * (counts.consumers != 1)}"
-    return f"{counts.ready:,} ready, {counts.unacked:,} unacked, {consumers}"
+@dataclass(frozen=True)
+class _Scene:
+    sandbox: Sandbox
+    wanted: Wanted
+    wiring: Wiring
+    traffic: Counter[str]
+    earlier: dict[str, Counts]
+    now: dict[str, Counts]
+
+    def misroutings(self) -> Iterator[str]:
+        for resource in self.sandbox.api.alarms():
+            yield f"The broker has a {resource} alarm, and takes no messages until that is over."
+        if unrouted := self.traffic["drop_unroutable"] + self.traffic["return_unroutable"]:
+            unbound = _either(self.wiring.unbound_exchanges)
+            yield (
+                f"No queue took {_some(unrouted, 'message')}. Compare the routing key with the "
+                "queue's name, or with its binding key."
+            ) + (unbound and f" Nothing is bound to the exchange {unbound}: see queue_bind.")
+        yield from filter(None, (_dead_end(edge, self.wiring) for edge in self.wiring.edges))
+        known = QUEUE_ARGUMENTS.split()
+        for queue in self.sandbox.listing("queues"):
+            for given in queue["arguments"].keys() - known:
+                for meant in difflib.get_close_matches(given, known, 1, 0.8):
+                    yield f"The broker ignores {given!r} on {queue['name']!r}. Write {meant!r}."
+
+    def holdups(self) -> Iterator[str]:
+        handled = self.traffic["ack"] + sum(counts.total for counts in self.now.values())
+        if self.traffic["redeliver"] > 30 + 2 * handled:  # More than a crash or two would explain.
+            yield "Messages are delivered again and again. Does a callback requeue one for ever?"
+            return
+        for queue, counts in self.now.items():
+            if self.earlier.get(queue, counts) != counts:
+                yield f"{queue!r} is still moving. It may only need a longer timeout."
+            elif counts.unacked > self.wanted.get(queue, {}).get("unacked", 0):
+                yield self._held(queue, counts.unacked)
+
+    def guesses(self) -> Iterator[str]:
+        """For when the broker shows nothing wrong."""
+        for error in faults.handler_errors()[:5]:
+            yield f"your handler has a bug. It raised {error}"
+        if self.wanted.keys() - self.now.keys():
+            return
+        idle = [name for name, counts in self.now.items() if counts.ready and not counts.consumers]
+        idle = [name for name in idle if not self.wanted.get(name, {}).get("ready")]
+        dead_letters = [edge for edge in self.wiring.edges if edge.kind == "dead letters"]
+        if timers := [edge.source[1] for edge in dead_letters if edge.source[1] in idle]:
+            yield f"the messages in {_either(timers)} have a TTL that is longer than the wait."
+        elif idle:
+            yield f"a consumer is missing, if something should take from {_either(idle)}."
+        if idle and self.traffic["publish"] and not (self.traffic["confirming"] or self.wanted):
+            yield "you wait for a confirm. No channel has called confirm_delivery."
+        if delivered := self.traffic["deliver_get"]:
+            yield (
+                f"the wait asks for more than the {_some(delivered, 'message')} delivered, or for "
+                "something that they lack. Print what your code collected."
+            )
+        elif self.now and not any(counts.total for counts in self.now.values()):
+            yield (
+                "nothing was sent. Or the broker dropped it, because it matched no queue or was "
+                "rejected with no dead-letter exchange. See lab.topology()."
+            )
+        else:
+            yield "the wait asks for the wrong thing. Compare it with the figures above."
+
+    def _held(self, queue: str, unacked: int) -> str:
+        listed = self.sandbox.listing("consumers", fresh=False, columns="queue.name,prefetch_count")
+        limits = [each["prefetch_count"] for each in listed if each["queue"]["name"] == queue]
+        held = f"{_some(unacked, 'message')} from {queue!r} went out and got no ack."
+        if limits and all(limits) and unacked >= sum(limits):
+            held += " That is the whole prefetch, so the broker sends no more."
+        return f"{held} Unless your code is still at work, it misses a basic_ack or basic_reject."
 
 
 def _traffic(sandbox: Sandbox) -> Counter[str]:
@@ -64,70 +138,6 @@ def _traffic(sandbox: Sandbox) -> Counter[str]:
         totals.update({name: count for name, count in stats.items() if isinstance(count, int)})
         totals["confirming"] += bool(stats and channel.get("confirm"))
     return totals
-
-
-def _routing_faults(sandbox: Sandbox, traffic: Counter[str]) -> Iterator[str]:
-    for resource in sandbox.api.alarms():
-        yield f"The broker has a {resource} alarm, and takes no messages until that is over."
-    wiring = Wiring.read(sandbox)
-    if unrouted := traffic["drop_unroutable"] + traffic["return_unroutable"]:
-        unbound = " or ".join(map(repr, wiring.unbound_exchanges))
-        fix = "Compare the routing key with the queue's name, or with its binding key."
-        yield f"No queue took {_messages(unrouted)}. {fix}" + (
-            unbound and f" Nothing is bound to the exchange {unbound}: see queue_bind."
-        )
-    yield from filter(None, (_dead_end(edge, wiring) for edge in wiring.edges))
-    known = QUEUE_ARGUMENTS.split()
-    for queue in sandbox.listing("queues"):
-        for given in queue["arguments"].keys() - known:
-            for meant in difflib.get_close_matches(given, known, 1, 0.8):
-                yield f"The broker ignores {given!r} on {queue['name']!r}. Write {meant!r}."
-
-
-def _holdups(
-    sandbox: Sandbox, traffic: Counter[str], earlier: dict[str, Counts], now: dict[str, Counts]
-) -> Iterator[str]:
-    handled = traffic["ack"] + sum(counts.total for counts in now.values())
-    if traffic["redeliver"] > 30 + 2 * handled:  # More than a crash or two would explain.
-        yield "Messages are delivered again and again. Does a callback requeue one for ever?"
-        return
-    for queue, counts in now.items():
-        if earlier.get(queue, counts) != counts:
-            yield f"{queue!r} is still moving. It may only need a longer timeout."
-        elif counts.unacked:
-            yield _held(sandbox, queue, counts)
-
-
-def _guesses(traffic: Counter[str], now: dict[str, Counts]) -> list[str]:
-    """For when the broker shows nothing wrong."""
-    if errors := faults.handler_errors():
-        return [f"Perhaps your handler has a bug. It raised {each}" for each in errors[:5]]
-    idle = [repr(queue) for queue, counts in now.items() if counts.ready and not counts.consumers]
-    guesses = []
-    if idle:
-        guesses.append(f"a consumer is missing, since nothing takes from {' or '.join(idle)}.")
-        if traffic["publish"] and not traffic["confirming"]:
-            guesses.append("you wait for a confirm, and no channel has called confirm_delivery.")
-    elif delivered := traffic["deliver_get"]:
-        guesses.append(
-            f"the condition asks for more than the {_messages(delivered)} delivered, or for "
-            "something that they lack, such as an ID. Print what your callback collected."
-        )
-    elif now:
-        guesses.append(
-            "nothing was sent. Or the broker dropped it, because it matched no queue or was "
-            "rejected with no dead-letter exchange. See lab.topology()."
-        )
-    return [f"Perhaps {each}" for each in guesses]
-
-
-def _held(sandbox: Sandbox, queue: str, counts: Counts) -> str:
-    consumers = sandbox.listing("consumers", fresh=False, columns="queue.name,prefetch_count")
-    limits = [each["prefetch_count"] for each in consumers if each["queue"]["name"] == queue]
-    held = f"{_messages(counts.unacked)} from {queue!r} went out and got no ack."
-    if limits and all(limits) and counts.unacked >= sum(limits):
-        held += " That is the whole prefetch, so the broker sends no more."
-    return f"{held} Check that each path through your code calls basic_ack or basic_reject."
 
 
 def _dead_end(edge: Edge, wiring: Wiring) -> str:
@@ -157,5 +167,9 @@ def _dead_end(edge: Edge, wiring: Wiring) -> str:
     return ""
 
 
-def _messages(count: int) -> str:
-    return f"{count:,} message{'s' * (count != 1)}"
+def _some(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _either(names: list[str]) -> str:
+    return " or ".join(map(repr, names))

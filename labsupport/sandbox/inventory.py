@@ -15,7 +15,10 @@ from labsupport.errors import LabError
 from labsupport.sandbox.base import Facts, Sandbox
 from labsupport.waiting import poll
 
-COLUMNS = "name,type,exclusive,auto_delete,messages_ready,messages_unacknowledged"
+COLUMNS = (
+    "name,type,exclusive,auto_delete,messages_ready,messages_unacknowledged,"
+    "arguments.x-expires,arguments.x-single-active-consumer"
+)
 ANSWER_SECONDS = 5
 BULK = 200
 """From this many messages on, a consumer is quicker than a get for each."""
@@ -90,6 +93,10 @@ class Inventory:
         with self._channel_to(facts) as (channel, declared):
             if not channel:
                 raise LabError(f"The queue {queue!r} is exclusive to a connection outside the lab.")
+            if _is_single_active_quorum(facts):  # It allows no gets.
+                if declared.consumer_count:
+                    raise LabError(f"Only its active consumer may take from {queue!r}. End that.")
+                return self._consume_into(messages, facts, declared.message_count, channel)
             # An auto-delete queue would go with the consumer.
             if declared.message_count > BULK and not (facts["auto_delete"] or facts["exclusive"]):
                 self._consume_into(messages, facts, declared.message_count, channel)
@@ -143,10 +150,11 @@ class Inventory:
     def _counts(self, facts: Facts) -> Counts:
         """The API knows Unacked. A passive declare knows the consumers, and a quorum's Ready."""
         ready, unacked = facts.get("messages_ready", 0), facts.get("messages_unacknowledged", 0)
-        with self._channel_to(facts) as (_, live):
-            if live and facts["type"] != "classic":
-                ready = live.message_count
-        if live and facts["type"] != "stream":
+        live = None
+        if not _argument(facts, "x-expires"):  # A declare would keep such a queue from expiring.
+            with self._channel_to(facts) as (_, live):
+                ready = live.message_count if live and facts["type"] != "classic" else ready
+        if live and facts["type"] != "stream" and not _is_single_active_quorum(facts):
             return Counts(ready, unacked, live.consumer_count)
         consumers = self.sandbox.listing("consumers", fresh=False, columns="queue.name")
         return Counts(ready, unacked, consumers.count({"queue": {"name": facts["name"]}}))
@@ -172,6 +180,14 @@ class Inventory:
                         stack.callback(channel.abort)
                     break
             yield found
+
+
+def _argument(facts: Facts, name: str) -> Any:
+    return (facts.get("arguments") or {}).get(name)
+
+
+def _is_single_active_quorum(facts: Facts) -> bool:
+    return bool(facts["type"] == "quorum" and _argument(facts, "x-single-active-consumer"))
 
 
 def _node_down(queue: str) -> str:

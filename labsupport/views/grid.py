@@ -1,5 +1,6 @@
 """Tables drawn as grids: which message reached which queue, and what survived what."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from labsupport.views import style
@@ -55,8 +56,12 @@ def delivery_matrix(
     def copies(count: int) -> str:
         return {0: "", 1: "1 copy"}.get(count, f"{count} copies")
 
+    def text(body: str | bytes) -> str:
+        return body.decode(errors="backslashreplace") if isinstance(body, bytes) else body
+
+    got = {queue: Counter(map(text, bodies)) for queue, bodies in received.items()}
     rows = {
-        message or '""': {queue: copies(got.count(message)) for queue, got in received.items()}
-        for message in sent
+        message or '""': {queue: copies(got[queue][message]) for queue in got}
+        for message in map(text, sent)
     }
     return matrix(rows, corner)

@@ -5,6 +5,7 @@ import faulthandler
 import os
 import pickle
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -45,6 +46,7 @@ def main(folder: Path) -> None:
     die_with_parent()
     faulthandler.enable()
     faults.listen()
+    threading.excepthook = _report_thread
     name, events, epoch, sys.path[:], job = pickle.loads((folder / "job").read_bytes())
     Journal(events, name, epoch).make_current()
     try:
@@ -59,6 +61,13 @@ def main(folder: Path) -> None:
             pickled = cloudpickle.dumps(error)
         (folder / "draft").write_bytes(pickle.dumps((_account_of(error or caught), pickled)))
         (folder / "draft").replace(folder / "failure")
+
+
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_type is not SystemExit:
+        fault = faults.CallbackError(f"A thread raised {failure.exc_value!r}.")
+        fault.__cause__ = failure.exc_value
+        faults.report(fault)
 
 
 def _account_of(error: BaseException) -> str:

@@ -87,14 +87,19 @@ def _require_one_spelling(seen: Mapping[str, list[Hashable]]) -> None:
     types = set().union(*(map(type, ids) for ids in counted))
     if dict in types:
         raise LabError("An event's ID is a dictionary. Record a number or a text that names it.")
-    if str in types and len(types) > 1:
-        ids = set().union(*counted)
-        for id in ids:
-            if not isinstance(id, str) and str(id) in ids:
+    if len(types) > 1 or tuple in types:
+        spellings: dict[Hashable, Hashable] = {}
+        for id in set().union(*counted):
+            if (other := spellings.setdefault(_as_text(id), id)) is not id:
+                both = " and ".join(sorted(map(repr, (id, other)), reverse=True))
                 raise LabError(
-                    f"One message was recorded as both {id!r} and {str(id)!r}, which a ledger "
-                    "would count as two. Record IDs in one form: a body of bytes becomes text."
+                    f"One message was recorded as both {both}, which a ledger would count as two. "
+                    "Record IDs in one form: a body of bytes becomes text."
                 )
+
+
+def _as_text(id: Hashable) -> Hashable:
+    return tuple(map(_as_text, id)) if isinstance(id, tuple) else str(id)
 
 
 def _repeated(ids: list[Hashable]) -> set[Hashable]:
