@@ -20,7 +20,7 @@ NO_ACK = ("channel.basic_ack(method.delivery_tag)", "pass")
         ("10", NO_ACK, "ledgers = {}", "That is the whole prefetch"),
         ("11", ('"dead-letters", **', '"dead-letter", **'), '"order 1")', "which does not exist"),
         ("12", ('data["cents"] <=', 'data["cent"] <='), "def run_the", "KeyError('cent')"),
-        ("13", NO_ACK, "def one_packer", "Does pack ack each one?"),
+        ("13", NO_ACK, "def one_packer", "That is the whole prefetch"),
     ],
 )
 def test_a_slip_is_caught_and_explained(broker, tmp_path, lesson, slip, fails_at, told):
