@@ -31,7 +31,7 @@ def start(
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="JupyterLab's port.")] = None,
 ) -> None:
-    """Learn RabbitMQ by experiment. With no command, starts the broker and opens lesson 00."""
+    """Learn RabbitMQ by experiment. With no command, starts the broker and opens your lesson."""
     if context.invoked_subcommand is None:
         from labsupport.tools.launch import serve
 
@@ -63,6 +63,25 @@ def fresh(lesson: str) -> None:
     from labsupport.learning.workspace import fresh_copy, workspace
 
     print(fresh_copy(find_lesson(lesson), workspace()))
+
+
+@app.command()
+def progress(as_json: Json = False) -> None:
+    """Show what you have solved and predicted in each lesson."""
+    from labsupport.learning.progress import CourseMap, Progress
+    from labsupport.learning.workspace import workspace
+
+    rows = Progress(workspace()).rows()
+    print(json.dumps(rows, indent=1) if as_json else CourseMap(rows))
+
+
+@app.command()
+def review() -> None:
+    """Ask again the predictions that you got wrong."""
+    from labsupport.learning.workspace import workspace
+    from labsupport.tools.review import review
+
+    review(workspace())
 
 
 @app.command()
@@ -183,11 +202,27 @@ def create_seats(
 
 @classroom_app.command("status")
 def seat_status(as_json: Json = False) -> None:
-    """Show each seat's connections and the depths of its queues."""
-    from labsupport.tools.handout import status_table
+    """Show each seat's lesson, what it has solved or is failing, and its queues."""
+    from labsupport.tools.room import status_table
 
     rows = _classroom().status()
     print(json.dumps(rows, indent=1) if as_json else status_table(rows))
+
+
+@classroom_app.command("tally")
+def tally_predictions(lesson: str, number: Annotated[int | None, typer.Argument()] = None) -> None:
+    """Show what the room predicted in a lesson, or for its prediction of that number."""
+    from labsupport.tools.room import tally
+
+    print(tally(_classroom().reports(), lesson, number))
+
+
+@classroom_app.command("export")
+def export_results() -> None:
+    """Print each seat's results as CSV."""
+    from labsupport.tools.room import as_csv
+
+    print(as_csv(_classroom().reports()), end="")
 
 
 @classroom_app.command("reset")

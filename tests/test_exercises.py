@@ -14,51 +14,54 @@ def stubs(lesson):
     """The source of each exercise's function, as the learner first sees it."""
     cells = nbformat.read(lesson, as_version=4).cells
     trees = (ast.parse(c.source) for c in cells if "exercise" in c.metadata.get("tags", ()))
-    return {tree.body[0].name: ast.unparse(tree.body[0]) for tree in trees}
+    # The cell ends with labsupport.check(lab, NAME).
+    return {tree.body[-1].value.args[1].id: ast.unparse(tree.body[:-1]) for tree in trees}
 
 
-def load(source, name):
-    namespace = {"__name__": "__main__"}
-    exec(source, namespace)
+def load(source, name, lab, path="<stub>"):
+    namespace = {"__name__": "__main__", "lab": lab}
+    exec(compile(source, path, "exec"), namespace)
     return namespace[name]
 
 
+def reason_for(mistake):
+    first_line = mistake.read_text(encoding="utf-8").splitlines()[0]
+    assert first_line.startswith(REASON), f"{mistake.name} must say why it is refused."
+    return first_line.removeprefix(REASON)
+
+
 @pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
-def test_each_exercise_has_a_solution_and_a_mistake(lesson):
-    names = set(stubs(lesson))
+def test_each_exercise_has_two_right_answers_and_three_different_mistakes(lesson):
+    folder, names = EXERCISES / lesson.stem, set(stubs(lesson))
     assert len(names) >= (1 if lesson == lessons()[0] else 2)
-    for kind in ("solution", "mistake*"):
-        files = (EXERCISES / lesson.stem).glob(f"*.{kind}.py")
-        assert {path.name.split(".")[0] for path in files} == names
+    assert {path.name.split(".")[0] for path in folder.glob("*.*.py")} == names
+    for name in names:
+        assert (folder / f"{name}.solution.py").exists() and any(folder.glob(f"{name}.right-*.py"))
+        assert len({*map(reason_for, folder.glob(f"{name}.mistake*.py"))}) >= 3, name
 
 
 @pytest.mark.parametrize(
     ("lesson", "name"),
     [
-        pytest.param(
-            lesson,
-            name,
-            id=f"{lesson.name[:2]}-{name}",
-            marks=[pytest.mark.slow] * bool(facts(lesson)["nodes"]),
-        )
+        pytest.param(lesson, name, id=f"{lesson.name[:2]}-{name}", marks=pytest.mark.slow)
         for lesson in lessons()
         for name in stubs(lesson)
     ],
 )
-def test_the_solution_passes_and_each_mistake_is_refused_for_its_reason(broker, lesson, name):
+def test_right_answers_pass_and_each_mistake_is_refused_for_its_reason(broker, lesson, name):
     folder = EXERCISES / lesson.stem
-    solution = (folder / f"{name}.solution.py").read_text(encoding="utf-8")
-    cases = [(stubs(lesson)[name], "unsolved", name)]
-    for path in folder.glob(f"{name}.mistake*.py"):
-        source = path.read_text(encoding="utf-8")
-        assert source.startswith(REASON), f"{path.name} must say why it is refused."
-        cases.append((source, "wrong", source.splitlines()[0].removeprefix(REASON)))
     with labsupport.open_lab(lesson.stem, nodes=facts(lesson)["nodes"]) as lab:
-        for source, status, words in [*cases, (solution, "solved", "Solved.")]:
-            verdict = labsupport.check(lab, load(source, name))
-            assert verdict.status == status, verdict
-            assert words in " ".join(verdict.message.split())
-        assert labsupport.solution(lab, load(solution, name)).data == solution
+        stub = load(stubs(lesson)[name], name, lab)
+        # An exercise to mend starts from code that runs, and is wrong.
+        expected = "unsolved" if "NotImplementedError" in stubs(lesson)[name] else "wrong"
+        assert labsupport.check(lab, stub).status == expected
+        assert f"def {name}(" in labsupport.solution(lab, stub).data
+        for path in sorted(folder.glob(f"{name}.*.py")):
+            verdict = labsupport.check(lab, load(path.read_text(encoding="utf-8"), name, lab, path))
+            is_mistake = ".mistake" in path.name
+            assert verdict.status == ("wrong" if is_mistake else "solved"), (path.name, verdict)
+            if is_mistake:
+                assert reason_for(path) in " ".join(verdict.message.split()), path.name
 
 
 def test_a_renamed_function_and_a_refusal_by_the_broker_are_explained(broker):

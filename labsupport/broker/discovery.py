@@ -93,9 +93,15 @@ def outside_kind() -> Kind | None:
     return "compose" if isinstance(handshake.attempt(COMPOSE, timeout=2), dict) else None
 
 
+def external_login() -> tuple[Address, str] | None:
+    """The address in RABBITLAB_URL, if that is set, and its management API's URL."""
+    if not (url := os.environ.get("RABBITLAB_URL", "").strip()):
+        return None
+    address, given = parse_url(url), os.environ.get("RABBITLAB_MANAGEMENT_URL", "").strip()
+    return address, parse_management_url(given) if given else address.usual_management_url
+
+
 def _outside_broker() -> Broker | None:
-    if (kind := outside_kind()) != "external":
-        return kind and inspect(kind, COMPOSE)
-    address = parse_url(os.environ["RABBITLAB_URL"].strip())
-    management_url = os.environ.get("RABBITLAB_MANAGEMENT_URL", "").strip()
-    return inspect(kind, address, management_url and parse_management_url(management_url))
+    if login := external_login():
+        return inspect("external", *login)
+    return inspect("compose", COMPOSE) if outside_kind() else None

@@ -20,9 +20,9 @@ class RefusedError(LabError):
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
 
-    def __init__(self, url: str, user: str, password: str) -> None:
+    def __init__(self, url: str, user: str, password: str, patience: float = 30) -> None:
         self.url = url
-        self._user = user
+        self._user, self._patience = user, patience
         self._has_answered = False
         # Loading the system's certificates is slow, so do it only for HTTPS.
         secure = url.startswith("https")
@@ -30,7 +30,7 @@ class Management:
         # trust_env=False: the broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
         self._client = httpx.Client(auth=(user, password), verify=trust, trust_env=False)
 
-    def get(self, *path: str, timeout: float = 30, fresh: bool = True, columns: str = "") -> Any:
+    def get(self, *path: str, timeout: float = 0, fresh: bool = True, columns: str = "") -> Any:
         """The decoded answer, or None if there is no such thing.
 
         Name the `columns` wherever arguments are not needed: one whose name is not UTF-8 makes the
@@ -46,10 +46,13 @@ class Management:
             raise self.missing() from None
 
     def put(self, *path: str, body: dict[str, Any]) -> None:
-        self._request("PUT", path, 30, json=body)
+        self._request("PUT", path, 0, json=body)
+
+    def post(self, *path: str, body: dict[str, Any]) -> Any:
+        return self._request("POST", path, 0, httpx.codes.NOT_FOUND, json=body).json()
 
     def delete(self, *path: str) -> None:
-        self._request("DELETE", path, 30, httpx.codes.NOT_FOUND, params=FRESH)
+        self._request("DELETE", path, 0, httpx.codes.NOT_FOUND, params=FRESH)
 
     def alarms(self) -> list[str]:
         """The resources, such as "memory", for want of which the broker blocks publishers."""
@@ -70,7 +73,7 @@ class Management:
         if {".", ".."} & set(path):  # However it is escaped, it would address something else.
             raise LabError("The management API cannot address a name of dots alone. Rename it.")
         escaped = "/".join(quote(part, safe="") for part in path)
-        patience = httpx.Timeout(timeout, connect=3)
+        patience = httpx.Timeout(timeout or self._patience, connect=min(self._patience, 3))
         try:
             response = self._client.request(
                 method, f"{self.url}/api/{escaped}", timeout=patience, **options

@@ -1,14 +1,20 @@
 """What a check is written with. docs/writing-a-lesson.md is the reference."""
 
 import contextlib
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pika
 
+from labsupport import faults
+from labsupport.errors import LabError
 from labsupport.lab import Lab
+from labsupport.learning.watchdog import Watchdog
 from labsupport.messaging import ConfirmedPublisher, Report
 from labsupport.waiting import WaitTimeoutError
+from labsupport.workers.in_worker import fail
 
 PATIENCE = 5
 Answer = Callable[..., Any]
@@ -73,6 +79,27 @@ def eventually(lab: Lab, what: str, observe: Callable[[], object], expected: obj
         lab.wait_until(lambda: observe() == expected, PATIENCE)
         return
     expect(what, observe(), expected)
+
+
+def watch(answer: Answer, *, endless: bool = False) -> None:
+    """In a worker: end it, with the learner's line, if their code is stuck or a callback raises.
+
+    With `endless`, the answer's own call may go on for ever, and only its callbacks must return.
+    """
+    watchdog = Watchdog(answer, endless=endless)
+    watchdog.include(threading.current_thread())
+
+    def keep_watch() -> None:
+        while True:
+            time.sleep(0.1)
+            try:
+                watchdog.look()
+                faults.raise_first()
+            except LabError as fault:
+                if not (faults.is_due_to_closing(fault) and not faults.is_refusal(fault.__cause__)):
+                    fail(fault)
+
+    threading.Thread(target=keep_watch, daemon=True).start()
 
 
 def _brief(value: object) -> str:

@@ -1,52 +1,51 @@
 """Run a learner's answer against the broker and say what happened."""
 
-import traceback
+import contextlib
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from labsupport import faults
+from labsupport.broker import handshake
 from labsupport.errors import LabError
 from labsupport.lab import Lab
-from labsupport.learning.checking import Answer, WrongError
-from labsupport.learning.lessons import NOTEBOOKS
+from labsupport.learning import reporting
+from labsupport.learning.checking import Answer
+from labsupport.learning.lessons import NOTEBOOKS, SOLUTION
+from labsupport.learning.progress import Progress, workspace_here
+from labsupport.learning.verdicts import Verdict, verdict_on
+from labsupport.learning.watchdog import Watchdog
 from labsupport.notebook import python_source
-
-SOLUTION = ".solution.py"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    status: Literal["solved", "unsolved", "wrong"]
-    message: str
-
-    def __bool__(self) -> bool:
-        return self.status == "solved"
-
-    def __repr__(self) -> str:
-        return self.message
 
 
 def check(lab: Lab, answer: Answer) -> Verdict:
-    """Judge an exercise, known by its function's name, in a freshly reset lab."""
+    """Judge an exercise, known by its function's name, in a freshly reset lab.
+
+    Raises LabError, and records nothing, if the trouble is the broker's.
+    """
     checks, name = _solution_file(lab, answer).with_name("checks.py"), answer.__name__
     judge = _load_check(checks, name)
     lab.reset()
     try:
-        praise = judge(lab, answer)
-        lab.raise_faults()
-    except Exception as error:
-        return _verdict_on(name, error, checks)
-    finally:
-        lab.disconnect()
-        faults.forget_all()
-    if not isinstance(praise, str):
-        raise LabError(
-            f"The check {name} in {checks} returned {praise!r}. A check returns a line of praise, "
-            "and refuses an answer with expect() or WrongError."
-        )
-    return Verdict("solved", f"Solved. {praise}")
+        praise = _run_watched(judge, lab, answer)
+    except (Exception, SystemExit) as error:
+        _require_sound_broker(lab)
+        verdict = verdict_on(error, answer, checks)
+    else:
+        if not isinstance(praise, str):
+            raise LabError(
+                f"The check {name} in {checks} returned {praise!r}. A check returns a line of "
+                "praise, and refuses an answer with expect() or WrongError."
+            )
+        verdict = Verdict("solved", f"Solved. {praise}")
+    if verdict.status != "unsolved":
+        lesson = checks.parent.name
+        if folder := workspace_here():
+            Progress(folder).add("verdict", lesson, name, status=verdict.status)
+        reporting.report_verdict(lesson, name, solved=bool(verdict))
+    return verdict
 
 
 def solution(lab: Lab, answer: Answer) -> Any:
@@ -85,19 +84,35 @@ def _load_check(path: Path, name: str) -> Callable[[Lab, Answer], str]:
     return cast(Callable[[Lab, Answer], str], checks[name])
 
 
-def _verdict_on(name: str, error: Exception, checks: Path) -> Verdict:
-    cause = error.__cause__ if isinstance(error, LabError) and error.__cause__ else error
-    if isinstance(cause, NotImplementedError):
-        return Verdict("unsolved", f"Not solved yet: fill in {name} and run this cell again.")
-    if faults.is_refusal(cause):
-        cause = faults.closed_by(cause)
-    if isinstance(cause, WrongError | LabError):
-        return Verdict("wrong", f"Not quite. {cause}")
-    told, last = f"{type(cause).__name__}: {cause}", traceback.extract_tb(cause.__traceback__)[-1:]
-    if last and last[0].filename == str(checks):
-        return Verdict(
-            "wrong",
-            f"The check could not go on, at line {last[0].lineno} of {checks.name}: {told}\n"
-            "Does your function return what the exercise asks for? If so, the check has a bug.",
-        )
-    return Verdict("wrong", f"Not quite. Running your code raised {told}")
+def _run_watched(judge: Callable[[Lab, Answer], str], lab: Lab, answer: Answer) -> str:
+    """The check runs on a thread of its own, so that this one can give up on it."""
+    watchdog, outcome = Watchdog(answer), Future[str]()
+
+    def run() -> None:
+        try:
+            praise = judge(lab, answer)
+            lab.raise_faults()
+            outcome.set_result(praise)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, name="check", daemon=True)
+    try:
+        thread.start()
+        while thread.is_alive():
+            watchdog.look()
+            thread.join(0.1)
+        return outcome.result()
+    finally:
+        watchdog.stop(thread)
+        thread.join(1)
+        with contextlib.suppress(LabError):
+            lab.disconnect()
+        watchdog.stop()  # Deliveries that were waiting have had their turn by now.
+        faults.forget_all()
+
+
+def _require_sound_broker(lab: Lab) -> None:
+    handshake.log_in(lab.address)
+    if alarms := lab.broker.api.alarms():
+        raise LabError(f"The broker has a {alarms[0]} alarm, so nothing can be checked now.")

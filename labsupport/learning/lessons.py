@@ -7,10 +7,16 @@ from labsupport.errors import LabError
 _ROOT = Path(__file__).resolve().parents[2]
 CHECKOUT = _ROOT if (_ROOT / "lab").is_file() and (_ROOT / "notebooks").is_dir() else None
 NOTEBOOKS = _ROOT / ("notebooks" if CHECKOUT else "labsupport_lessons")
+SOLUTION = ".solution.py"
 
 
 def lessons() -> list[Path]:
     return sorted(NOTEBOOKS.glob("[0-9][0-9]-*.ipynb"))
+
+
+def exercises_of(lesson: Path) -> list[str]:
+    solutions = (NOTEBOOKS / "exercises" / lesson.stem).glob(f"*{SOLUTION}")
+    return sorted(path.name.removesuffix(SOLUTION) for path in solutions)
 
 
 def find_lesson(wanted: str) -> Path:

@@ -20,7 +20,7 @@ def sandbox_for(broker: Broker, lesson: str) -> Sandbox:
     key = f"{lesson}-{hashlib.sha256(repr(owner).encode()).hexdigest()[:8]}"
     if is_administrator(broker):
         return OwnVhost(broker, f"rabbitlab-{key}")
-    if is_seat(broker):
+    if is_seat(broker.api, broker.address.vhost):
         return SeatVhost(broker, key)
     raise LabError(
         f"Too few rights: {broker.address.user!r} cannot create a vhost, and the lab never works "

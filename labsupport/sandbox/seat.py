@@ -10,7 +10,7 @@ import psutil
 from pika.exceptions import ChannelClosedByBroker
 
 from labsupport.broker.discovery import Broker
-from labsupport.broker.management import RefusedError
+from labsupport.broker.management import Management, RefusedError
 from labsupport.errors import LabError
 from labsupport.sandbox.base import OWN_PREFIX, Facts, Sandbox
 from labsupport.waiting import poll
@@ -186,9 +186,9 @@ class SeatVhost(Sandbox):
         return not any(q["exclusive"] for q in self.listing("queues", columns="name,exclusive"))
 
 
-def is_seat(broker: Broker) -> bool:
-    own = (vhost for vhost in broker.api.get("vhosts") if vhost["name"] == broker.address.vhost)
-    return any(SEAT_TAG in vhost["tags"] for vhost in own)
+def is_seat(api: Management, vhost: str) -> bool:
+    listed = api.get("vhosts", columns="name,tags")
+    return any(each["name"] == vhost and SEAT_TAG in each["tags"] for each in listed)
 
 
 def is_at_cap(queue: Facts) -> bool:

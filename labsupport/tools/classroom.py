@@ -5,6 +5,7 @@ import ipaddress
 import json
 import re
 import secrets
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +14,11 @@ from filelock import FileLock
 from labsupport.broker import embedded
 from labsupport.broker.discovery import Broker, find_broker
 from labsupport.broker.home import home, installation_id, write_private
+from labsupport.broker.management import RefusedError
 from labsupport.broker.node import LOOPBACK
 from labsupport.errors import LabError
+from labsupport.learning.reporting import QUEUE as REPORT_QUEUE
+from labsupport.learning.reporting import SeatReport
 from labsupport.sandbox import seat as caps
 from labsupport.sandbox.base import OWN_PREFIX
 from labsupport.sandbox.vhost import ALL_RIGHTS, create_vhost, delete_vhost, is_administrator
@@ -81,11 +85,22 @@ class Classroom:
     def names(self) -> list[str]:
         return sorted({*self._ours("users"), *self._ours("vhosts")}, key=_number)
 
+    def reports(self) -> dict[str, SeatReport]:
+        listed = self._api.get("queues", columns="vhost,name")
+        reporting = {each["vhost"] for each in listed if each["name"] == REPORT_QUEUE}
+        reports = {name: SeatReport() for name in self.names()}
+        for name in reporting & reports.keys():
+            with contextlib.suppress(RefusedError):  # One seat's odd queue must not hide the room.
+                reports[name] = SeatReport.fetch(self._api, name)
+        return reports
+
     def status(self) -> list[dict[str, Any]]:
-        rows: dict[str, dict[str, Any]] = {
-            name: {"seat": name, "connections": 0, "queues": {}, "at_cap": []}
-            for name in self.names()
-        }
+        rows = {name: _row(name, report) for name, report in self.reports().items()}
+        for exchange in self._api.get("exchanges", columns="vhost,name"):
+            if (row := rows.get(exchange["vhost"])) and exchange["name"].startswith(
+                caps.TURN_MARKER
+            ):
+                row["lesson"] = exchange["name"].removeprefix(caps.TURN_MARKER).rpartition("-")[0]
         for connection in self._api.get("connections", columns="vhost"):
             if row := rows.get(connection["vhost"]):
                 row["connections"] += 1
@@ -101,14 +116,16 @@ class Classroom:
         return list(rows.values())
 
     def reset(self, seat: str) -> str:
-        """Empty one seat, known as 7, 07 or seat-07. Its login stays."""
+        """Empty one seat, known as 7, 07 or seat-07. Its login and its report stay."""
         match = re.fullmatch(r"(?:seat[-_ ]?)?(\d{1,4})", seat.strip().lower())
         name = f"seat-{int(match[1]):02}" if match else seat
         if name not in self.names() or not self._ownership("vhosts").get(name, True):
             raise LabError(f"This classroom has no seat {seat!r}. See `./lab classroom status`.")
+        report = self.reports()[name]
         # This closes every connection, even one that the broker does not list yet.
         delete_vhost(self._api, name)
         self._set_up_vhost(name, exists=False)
+        report.store(self._api, name)
         return name
 
     def remove(self) -> int:
@@ -204,6 +221,20 @@ class Classroom:
 def require_seat_count(count: int) -> None:
     if not 1 <= count <= MAX_SEATS:
         raise LabError(f"--seats must be from 1 to {MAX_SEATS}, not {count}.")
+
+
+def _row(seat: str, report: SeatReport) -> dict[str, Any]:
+    seconds = max(0, int(time.time()) - int(report.failing_since))
+    failing = {"exercise": report.failing, "seconds": seconds, "tries": report.tries}
+    return {
+        "seat": seat,
+        "lesson": report.lesson,
+        "solved": report.solved,
+        "failing": failing if report.failing else None,
+        "connections": 0,
+        "queues": {},
+        "at_cap": [],
+    }
 
 
 def _number(name: str) -> tuple[int, str]:

@@ -1,7 +1,6 @@
-"""What the instructor reads, and what the learners are given."""
+"""The slips that tell each learner how to take their seat."""
 
 import shlex
-from typing import Any
 
 from labsupport.broker.address import parse_url
 from labsupport.tools.classroom import Seat
@@ -13,20 +12,6 @@ def handout(seats: list[Seat]) -> str:
     if seats and parse_url(seats[0].url).host in ("127.0.0.1", "localhost", "::1"):
         slips.append("These addresses work on this machine only. For a room, see --serve.\n")
     return f"{'-' * 72}\n".join(slips)
-
-
-def status_table(rows: list[dict[str, Any]]) -> str:
-    # Learners choose queue names, so repr keeps control characters off the instructor's terminal.
-    lines = [
-        f"{row['seat']:10}{row['connections']:>11}  "
-        + ", ".join(
-            f"{name!r}: {depth}" + " (AT ITS CAP)" * (name in row["at_cap"])
-            for name, depth in row["queues"].items()
-        )
-        for row in rows
-    ]
-    heading = f"{'seat':10}connections  queues and their depths"
-    return "\n".join([heading, *lines]) if rows else "No seats. Run `./lab classroom create`."
 
 
 def _slip(seat: Seat) -> str:
@@ -44,5 +29,7 @@ def _slip(seat: Seat) -> str:
         f"    {powershell}rabbitlab\n\n"
         f"Management UI: {seat.management_url}\n"
         f"User:          {login.user}\n"
-        f"Password:      {login.password}\n"
+        f"Password:      {login.password}\n\n"
+        "Your instructor sees your queues, which exercises you have solved or are failing, and\n"
+        "what you predicted. Your code is never sent.\n"
     )

@@ -6,23 +6,26 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 from labsupport.broker.discovery import borrowed_broker
-from labsupport.learning.lessons import lessons
-from labsupport.learning.workspace import lay_out, workspace
+from labsupport.learning.workspace import lay_out, where_stopped, workspace
 
+JUPYTER = Path(__file__).parent / "jupyter"
 # Closing the terminal, or a `kill`, cleans up as Ctrl-C does.
 QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 
 
 def serve(*, browser: bool, port: int | None) -> int:
     folder = workspace()
-    lay_out(folder)
+    for name in lay_out(folder):
+        print(f"There is a newer {name}. Yours is kept: `./lab fresh {name[:2]}` adds the new one.")
     options = [
         f"--ServerApp.root_dir={folder}",
-        f"--LabApp.default_url=/lab/tree/{lessons()[0].name}",
+        f"--LabApp.default_url=/lab/tree/{quote(where_stopped(folder).name)}",
         "--log-level=ERROR",
-        f"--LabApp.app_settings_dir={Path(__file__).parent / 'jupyter_settings'}",
+        f"--LabApp.app_settings_dir={JUPYTER / 'settings'}",
+        f"--LabApp.extra_labextensions_path={JUPYTER / 'extensions'}",
         # The search for language servers takes seconds, and the lessons use none.
         "--LanguageServerManager.autodetect=False",
         # Otherwise each kernel warns, rightly, that its traffic can be read.

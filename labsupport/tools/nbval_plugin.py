@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from labsupport.errors import LabError
+from labsupport.learning.progress import UNRECORDED
 
 NBVAL_DEFAULT_TIMEOUT = 2000
 CELL_TIMEOUT = 300
@@ -27,6 +28,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     for lesson in lessons:
         # HTML holds what differs between brokers. Every output has a text form, which is compared.
         lesson.skip_compare += ("text/html",)
+        os.environ[UNRECORDED] = "1"
         os.environ["TQDM_DISABLE"] = "1"  # A progress bar would count as an output.
     if lessons and config.option.nbval_cell_timeout == NBVAL_DEFAULT_TIMEOUT:
         config.option.nbval_cell_timeout = CELL_TIMEOUT

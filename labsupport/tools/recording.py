@@ -19,6 +19,7 @@ from labsupport.broker.discovery import borrowed_broker
 from labsupport.broker.home import home
 from labsupport.errors import LabError
 from labsupport.learning.lessons import find_lesson
+from labsupport.learning.progress import UNRECORDED
 from labsupport.views.widget import WIDGET_VIEW
 
 PNG = "image/png"
@@ -73,7 +74,7 @@ def _run(stored: Any, path: Path) -> Any:
     try:
         client.execute(
             cwd=str(path.parent),
-            env={**os.environ, "TQDM_DISABLE": "1"},
+            env={**os.environ, "TQDM_DISABLE": "1", UNRECORDED: "1"},
             transport_encryption="auto",
         )
     except CellExecutionError as error:

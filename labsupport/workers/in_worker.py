@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from typing import NoReturn
 
 import cloudpickle
 
@@ -55,12 +56,20 @@ def main(folder: Path) -> None:
         faults.raise_first()
         (folder / "result").write_bytes(cloudpickle.dumps(result))
     except BaseException as caught:
-        error = caught.__cause__ if isinstance(caught, faults.CallbackError) else caught
-        pickled = b""
-        with contextlib.suppress(Exception):
-            pickled = cloudpickle.dumps(error)
-        (folder / "draft").write_bytes(pickle.dumps((_account_of(error or caught), pickled)))
-        (folder / "draft").replace(folder / "failure")
+        fail(caught)
+
+
+def fail(caught: BaseException) -> NoReturn:
+    """End this worker, from any of its threads, and have the notebook raise this."""
+    error = (isinstance(caught, faults.CallbackError) and caught.__cause__) or caught
+    pickled = b""
+    with contextlib.suppress(Exception):
+        pickled = cloudpickle.dumps(error)
+    draft = _own_folder("fail") / f"draft-{threading.get_ident()}"
+    frames = list(traceback.extract_tb(error.__traceback__))
+    draft.write_bytes(pickle.dumps((_account_of(error, frames), pickled, frames)))
+    draft.replace(draft.with_name("failure"))
+    os._exit(1)
 
 
 def _report_thread(failure: threading.ExceptHookArgs) -> None:
@@ -70,9 +79,8 @@ def _report_thread(failure: threading.ExceptHookArgs) -> None:
         faults.report(fault)
 
 
-def _account_of(error: BaseException) -> str:
+def _account_of(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
     """Its traceback with the learner's own frames, and not pika's or the lab's."""
-    frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not {"pika", "labsupport"} & {*Path(frame.filename).parts}]
     told = (
         faults.closed_by(error) if faults.is_refusal(error) else f"{type(error).__name__}: {error}"

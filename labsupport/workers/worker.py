@@ -5,8 +5,9 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from traceback import FrameSummary
 from typing import Any
 
 import cloudpickle
@@ -22,6 +23,8 @@ KILLED = (signal.SIGTERM,) if sys.platform == "win32" else (-signal.SIGKILL, -si
 
 class WorkerError(LabError):
     """A worker broke down, or raised: then its exception is the `__cause__`, if it could travel."""
+
+    frames: Sequence[FrameSummary] = ()
 
 
 class Worker:
@@ -122,8 +125,9 @@ class Worker:
     def _failure(self) -> WorkerError | None:
         ended_by_itself = not (self.is_alive or self.was_killed)
         if (self._folder / "failure").exists():
-            traceback, pickled = pickle.loads((self._folder / "failure").read_bytes())
-            error = WorkerError(f"The worker {self.name!r} failed.\n{traceback}")
+            told, pickled, frames = pickle.loads((self._folder / "failure").read_bytes())
+            error = WorkerError(f"The worker {self.name!r} failed.\n{told}")
+            error.frames = frames
             with contextlib.suppress(Exception):  # Not every exception can be rebuilt.
                 error.__cause__ = pickle.loads(pickled)
             return error

@@ -13,30 +13,35 @@ from labsupport.learning.checking import (
 
 
 def send_order(lab: Lab, answer: Answer) -> str:
-    order = {"id": "order-42", "item": "tea cosy"}
     declare(lab, "orders")
-    run_on_channel(lab, answer, dict(order))
-    messages = lab.take("orders")
-    expect("Messages in the queue 'orders':", len(messages), 1)
-    _, properties, body = messages[0]
-    try:
-        expect("The body, read as JSON:", json.loads(body), order)
-    except ValueError:
-        raise WrongError(f"The body should be JSON, and is {body!r}") from None
-    expect("The content type:", properties.content_type, "application/json")
-    expect("The message ID:", properties.message_id, order["id"])
-    return "Any consumer can read that order and tell it from the others."
+    for order in (
+        {"id": "order-42", "item": "tea cosy"},
+        {"id": "order-43", "item": 'a 12" tray', "gift": True},
+    ):
+        run_on_channel(lab, answer, dict(order))
+        messages = lab.take("orders")
+        expect("Messages in the queue 'orders':", len(messages), 1)
+        _, properties, body = messages[0]
+        try:
+            expect("The body, read as JSON:", json.loads(body), order)
+        except ValueError:
+            raise WrongError(f"The body should be JSON, and is {body!r}") from None
+        expect("The content type:", properties.content_type, "application/json")
+        expect("The message ID:", properties.message_id, order["id"])
+    return "Both orders arrived as JSON, each under its own ID."
 
 
 def take_orders(lab: Lab, answer: Answer) -> str:
     declare(lab, "orders")
-    sent = orders(5)
-    send(lab, "orders", sent)
-    expect("Asked for 3 of 5, you returned:", run_on_channel(lab, answer, 3), sent[:3])
-    expect("Messages left after you disconnected:", lab.counts("orders").total, 2)
-    expect(
-        "Asked for 3 of the last 2, you returned:",
-        run_on_channel(lab, answer, 3),
-        sent[3:],
-    )
+    left = orders(6)
+    send(lab, "orders", left)
+    for limit in (3, 0, 1, 4, 2):
+        asked = f"Asked for {limit} of {len(left)}, you returned:"
+        expect(asked, run_on_channel(lab, answer, limit), left[:limit])
+        left = left[limit:]
+        expect(
+            "Messages left after you disconnected:",
+            lab.counts("orders").total,
+            len(left),
+        )
     return "You took what was asked for, and it stayed taken."
