@@ -1,12 +1,19 @@
 """JupyterLab as a learner meets it. RABBITLAB_SCREENSHOTS names a folder to keep pictures in."""
 
+import io
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 
+from labsupport.learning.lessons import lessons
+from labsupport.learning.predictions import questions_in
+from labsupport.learning.progress import Progress
+from labsupport.tools.review import review
 from labsupport.waiting import poll
 from support import EXERCISES, jupyter_lab
 
@@ -84,9 +91,79 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     expect(page.locator(".widget-html img")).to_have_attribute("alt", redrawn)
     assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
 
-    scroll_to(page, page.locator("summary:visible", has_text="Run the cell above")).click()
     page.screenshot(path=shots / "light.png")
     menu(page, "Settings", "Theme", "JupyterLab Dark")
     expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
     page.screenshot(path=shots / "dark.png")
+
+
+def run_cell(page, cell):
+    scroll_to(page, cell).locator(".cm-content").click()
+    page.keyboard.press("Control+Enter")
+
+
+def test_predict_wrongly_solve_quit_come_back_and_review(
+    broker, page, tmp_path, capsys, monkeypatch
+):
+    from playwright.sync_api import expect
+
+    def cell(text):
+        return page.locator(".jp-CodeCell", has_text=text)
+
+    shots, folder = Path(os.environ.get("RABBITLAB_SCREENSHOTS", tmp_path)), tmp_path / "workspace"
+    monkeypatch.delenv("RABBITLAB_UNRECORDED", raising=False)
+    page.set_viewport_size({"width": 1300, "height": 9000})  # So that every cell is drawn.
+    wrong = page.get_by_role("button", name="It waits for the next order")
+    explanation = page.get_by_text("It returns at once, with nothing. To notice")
+    with jupyter_lab(tmp_path) as (_, url):
+        page.goto(f"{url}/?token=test")
+        page.locator(".jp-DirListing-item", has_text="01-simple").dblclick()
+        expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+        wrong.click()
+        page.get_by_label("Your prediction").fill("4")
+        expect(explanation).to_be_hidden()
+        page.screenshot(path=shots / "before.png")
+        menu(page, "Run", "Run All Cells")
+        expect(cell("for _ in range(3)")).to_contain_text("✘ You said: It waits for the next order")
+        expect(cell("published five")).to_contain_text("✔ You said: 4")
+        expect(cell("def on_order")).to_contain_text("You made no prediction")
+        expect(explanation).to_be_visible()
+        expect(page.get_by_role("button", name="Only the third")).to_be_disabled()
+        expect(cell("def take_orders")).to_contain_text("○ Not solved yet")
+        solution = (EXERCISES / "01-simple/send_order.solution.py").read_text(encoding="utf-8")
+        exercise = cell("def send_order")
+        exercise.locator(".cm-content").fill(f"{solution}\nlabsupport.check(lab, send_order)")
+        run_cell(page, exercise)
+        expect(exercise).to_contain_text("✔ Solved.")
+        poll(lambda: "Solved." in (folder / "01-simple.ipynb").read_text(), 15, str)
+        page.goto("about:blank")
+
+    shutil.rmtree(tmp_path / "JUPYTER_CONFIG_DIR")  # JupyterLab's own memory of open tabs.
+    with jupyter_lab(tmp_path) as (_, url):
+        page.goto(f"{url}/?token=test")
+        expect(page.get_by_role("heading", name="01 · Simple")).to_be_visible()
+        expect(cell("for _ in range(3)")).to_contain_text("The broker: It returns at once")
+        expect(explanation).to_be_visible()
+        expect(wrong).to_be_disabled()
+        assert not page.get_by_text("Error displaying widget").count()
+        page.screenshot(path=shots / "prediction-light.png")
+        menu(page, "Settings", "Theme", "JupyterLab Dark")
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+        expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+        page.screenshot(path=shots / "prediction-dark.png")
+
+    (row,) = (row for row in Progress(folder).rows() if row["solved"])
+    assert (row["solved"], row["predicted"], row["predicted_right"]) == (["send_order"], 2, 1)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("3\n"))
+    review(folder)
+    assert re.search(r"(?s)1 of 1.*`basic_get` three times.*Right\.", capsys.readouterr().out)
+
+
+def test_javascript_finds_each_predictions_evidence_as_python_does(page):
+    for lesson in lessons():
+        cells = nbformat.read(lesson, 4).cells
+        patterns = [c.metadata.prediction.evidence for c in cells if "prediction" in c.metadata]
+        for pattern, question in zip(patterns, questions_in(lesson), strict=True):
+            matches = "([pattern, text]) => new RegExp(pattern, 'm').test(text)"
+            assert page.evaluate(matches, [pattern, question.evidence]), question.name

@@ -13,7 +13,7 @@ from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import find_broker
 from labsupport.sandbox import seat as caps
 from labsupport.tools.classroom import Classroom
-from labsupport.tools.handout import status_table
+from labsupport.tools.room import status_table
 from labsupport.waiting import poll
 from support import ROOT, api_of, declare, rabbitlab, run, succeeded
 

@@ -1,12 +1,14 @@
 """Each right answer is tied to its experiment's stored output, which nbval compares."""
 
 import re
+import sys
 
 import nbformat
 import pytest
 
 from labsupport.learning.lessons import lessons
 from labsupport.learning.predictions import questions_in
+from support import ROOT, run, succeeded
 
 
 def role(cell):
@@ -34,3 +36,8 @@ def test_each_question_has_an_experiment_an_explanation_and_its_evidence(lesson)
         else:
             assert type(question.answer) is int
             assert re.search(rf"\b{question.answer}\b", question.evidence.replace(",", ""))
+
+
+def test_the_page_of_beliefs_is_up_to_date():
+    generated = succeeded(run(ROOT / ".ci/beliefs", PYTHON=sys.executable))
+    assert (ROOT / "docs/beliefs.md").read_text(encoding="utf-8") == generated

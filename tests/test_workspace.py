@@ -1,13 +1,17 @@
 import re
+import shutil
 import sys
+from pathlib import Path
+from zipfile import ZipFile
 
 import nbformat
 import pytest
 
 from labsupport import LabError
+from labsupport.learning import workspace
 from labsupport.learning.lessons import find_lesson, lessons
-from labsupport.learning.workspace import FOLD, fresh_copy, lay_out
-from support import run
+from labsupport.learning.workspace import FOLD, fresh_copy, lay_out, where_stopped
+from support import ROOT, run
 
 
 def test_copies_are_valid_and_give_nothing_away(tmp_path):
@@ -21,11 +25,51 @@ def test_copies_are_valid_and_give_nothing_away(tmp_path):
         assert not any(cell.get("outputs") for cell in copy.cells)
 
 
-def test_an_answer_is_folded_and_the_next_question_is_not(tmp_path):
-    cells = nbformat.read(fresh_copy(find_lesson("05"), tmp_path), 4).cells
-    (cell,) = (cell for cell in cells if "A payment failed" in cell.source)
-    folded, visible = cell.source.split("</details>")
-    assert "A payment failed" in folded and "## At the edges" in visible
+def test_each_explanation_is_folded_and_nothing_else(tmp_path):
+    for cell in nbformat.read(fresh_copy(find_lesson("05"), tmp_path), 4).cells:
+        is_folded = cell.source.startswith(FOLD.partition("{")[0])
+        assert is_folded == ("explanation" in cell.metadata.get("tags", ()))
+
+
+def change(path, edit):
+    notebook = nbformat.read(path, 4)
+    edit(notebook)
+    nbformat.write(notebook, path)
+
+
+WORK = {
+    "edited": lambda notebook: notebook.cells[0].update(source="my note"),
+    "added": lambda notebook: notebook.cells.append(nbformat.v4.new_code_cell()),
+    "run": lambda notebook: notebook.cells[1].update(execution_count=1),
+    "predicted": lambda notebook: notebook.cells[6].metadata.update(my_prediction={"said": 1}),
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_after_a_pull_only_untouched_copies_refresh_and_the_rest_are_told_once(tmp_path, work):
+    ZipFile(ROOT / "tests/samples/8870392/workspace.zip").extractall(tmp_path)
+    mine, opened = tmp_path / "00-start-here.ipynb", tmp_path / "01-simple.ipynb"
+    change(mine, WORK[work])
+    change(opened, lambda notebook: notebook.metadata.language_info.update(version="3.14"))
+    before = mine.read_bytes()
+    assert lay_out(tmp_path) == ["00-start-here"] and lay_out(tmp_path) == []
+    assert mine.read_bytes() == before and where_stopped(tmp_path) == mine
+    assert opened.read_bytes() == fresh_copy(find_lesson("01"), tmp_path).read_bytes()
+
+
+def test_a_later_change_to_a_lesson_is_told_again(tmp_path, monkeypatch):
+    course = [shutil.copy(lesson, tmp_path) for lesson in lessons()[:2]]
+    monkeypatch.setattr(workspace, "lessons", lambda: list(map(Path, course)))
+    folder = tmp_path / "workspace"
+    lay_out(folder)
+    assert where_stopped(folder).name == "00-start-here.ipynb"
+    change(folder / "01-simple.ipynb", WORK["run"])
+    assert lay_out(folder) == [] and where_stopped(folder).name == "01-simple.ipynb"
+    for text in ("better", "better still"):
+        for lesson in course:
+            change(lesson, lambda notebook, text=text: notebook.cells[0].update(source=text))
+        assert lay_out(folder) == ["01-simple"]
+        assert nbformat.read(folder / "00-start-here.ipynb", 4).cells[0].source == text
 
 
 def test_a_learners_work_is_never_overwritten(tmp_path):
@@ -55,11 +99,11 @@ def test_a_full_disk_leaves_no_broken_notebook(tmp_path):
     script = f"""
 import pathlib, resource
 from labsupport.learning.workspace import lay_out
-resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
 lay_out(pathlib.Path({str(tmp_path)!r}))
 """
     assert "a disk with room" in run(sys.executable, "-B", "-c", script).stderr
-    assert 0 < len(list(tmp_path.iterdir())) < len(lessons())
+    assert 0 < len(list(tmp_path.glob("*.ipynb*"))) < len(lessons())
     lay_out(tmp_path)
     for lesson in lessons():
         nbformat.validate(nbformat.read(tmp_path / lesson.name, 4))
