@@ -178,6 +178,14 @@ def test_a_kernel_holds_its_seat_through_a_cell_or_a_worker_and_not_while_idle(s
         manager.shutdown_kernel(now=True)
 
 
+def test_a_lesson_takes_its_own_lock_back_at_once(seats):
+    with labsupport.open_lab("restless") as lab:
+        declare(lab, "work")
+        for _ in range(30):
+            lab.disconnect()
+            assert lab.counts("work").total == 0
+
+
 def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
     """RabbitMQ 4.3 lists a new connection only after some seconds."""
     with labsupport.open_lab("first") as first, ConfirmedPublisher(first.url):

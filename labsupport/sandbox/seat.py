@@ -13,7 +13,7 @@ from labsupport.broker.discovery import Broker
 from labsupport.broker.management import RefusedError
 from labsupport.errors import LabError
 from labsupport.sandbox.base import OWN_PREFIX, Facts, Sandbox
-from labsupport.waiting import poll
+from labsupport.waiting import WaitTimeoutError, poll
 
 SEAT_TAG = "rabbitlab-seat"
 LOCK, TURN_MARKER = f"{OWN_PREFIX}lock", f"{OWN_PREFIX}turn."
@@ -71,14 +71,14 @@ class SeatVhost(Sandbox):
                 and self._claimed_on is self._connection
             ):
                 return
-            is_free, markers = self._lock(), self._markers()
-            if not is_free or set(markers) - {self._marker}:
+            # The second look is for a lesson that came in while this one waited for the lock.
+            if self._is_anothers() or not self._lock() or self._is_anothers():
                 self.hang_up()
                 raise LabError(
                     "Another lesson has your seat now. To take it back, which empties that "
                     "lesson's queues, run this lesson's first cell again."
                 )
-            if self._claimed_on and not markers:
+            if self._claimed_on and not self._markers():
                 self.hang_up()
                 raise LabError(
                     "Your seat has been emptied, by the instructor or by another lesson. Run "
@@ -131,6 +131,12 @@ class SeatVhost(Sandbox):
                 )
 
     def _lock(self) -> bool:
+        """A connection that has just closed, even this lab's own, takes a moment to let go."""
+        with contextlib.suppress(WaitTimeoutError):
+            return poll(self._try_lock, 3, str)
+        return False
+
+    def _try_lock(self) -> bool:
         try:
             with self.channel() as channel:
                 channel.queue_declare(LOCK, exclusive=True)
@@ -140,14 +146,15 @@ class SeatVhost(Sandbox):
         return True
 
     def _lock_or_refuse(self) -> None:
-        try:
-            poll(self._lock, 1, str)  # A connection that has just closed takes a moment to let go.
-        except TimeoutError:
+        if not self._lock():
             self.hang_up()
             raise LabError(
                 "Another lesson has connections in your seat, and a seat runs one at a time. "
                 "Run lab.close() in that notebook or shut down its kernel, then try again."
-            ) from None
+            )
+
+    def _is_anothers(self) -> bool:
+        return bool(set(self._markers()) - {self._marker})
 
     def _markers(self) -> list[str]:
         exchanges = self.api.get("exchanges", self.address.vhost, columns="name") or ()
