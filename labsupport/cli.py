@@ -66,6 +66,14 @@ def fresh(lesson: str) -> None:
 
 
 @app.command()
+def lessons() -> None:
+    """Put the lessons in the workspace, or refresh them there, and start nothing."""
+    from labsupport.tools.launch import prepare_workspace
+
+    print(f"Your lessons are in {prepare_workspace()}.")
+
+
+@app.command()
 def progress(as_json: Json = False) -> None:
     """Show what you have solved and predicted in each lesson."""
     from labsupport.learning.progress import CourseMap, Progress

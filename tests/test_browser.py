@@ -115,7 +115,7 @@ def test_predict_wrongly_solve_quit_come_back_and_review(
     monkeypatch.delenv("RABBITLAB_UNRECORDED", raising=False)
     page.set_viewport_size({"width": 1300, "height": 9000})  # So that every cell is drawn.
     wrong = page.get_by_role("button", name="It waits for the next order")
-    explanation = page.get_by_text("It returns at once, with nothing. To notice")
+    explanation = page.locator("p", has_text="It returns at once, with nothing. To notice")
     with jupyter_lab(tmp_path) as (_, url):
         page.goto(f"{url}/?token=test")
         page.locator(".jp-DirListing-item", has_text="01-simple").dblclick()

@@ -16,10 +16,15 @@ JUPYTER = Path(__file__).parent / "jupyter"
 QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 
 
-def serve(*, browser: bool, port: int | None) -> int:
+def prepare_workspace() -> Path:
     folder = workspace()
     for name in lay_out(folder):
         print(f"There is a newer {name}. Yours is kept: `./lab fresh {name[:2]}` adds the new one.")
+    return folder
+
+
+def serve(*, browser: bool, port: int | None) -> int:
+    folder = prepare_workspace()
     options = [
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{quote(where_stopped(folder).name)}",
