@@ -85,7 +85,7 @@ class Equipment:
             for connection in self.connections:
                 connection.abort(timeout=2)
             for link in self._links:
-                link.close()
+                link.retire()
         self._workers, self._connections, self._links = {}, {}, []
 
     def discard(self) -> None:

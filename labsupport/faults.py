@@ -16,6 +16,7 @@ from typing import Any
 from pika import exceptions
 
 from labsupport.errors import LabError
+from labsupport.messaging.delivery import describe
 from labsupport.waiting import poll
 
 PIKA_LOGS = ("pika.channel", "pika.adapters.thread_safe_connection")
@@ -233,7 +234,7 @@ def _overhear(record: logging.LogRecord) -> bool:
     if record.name == MESSAGING_LOG:
         if error and error.__traceback__ and len(_inbox.handler_errors) < MAX_KEPT:
             line = traceback.extract_tb(error.__traceback__)[-1].line
-            _inbox.handler_errors[f"{error!r}, at: {line}" if line else repr(error)] = None
+            _inbox.handler_errors[describe(error) + (f", at: {line}" if line else "")] = None
         return True
     # Only pika.Connection keeps failures to itself. The other adapters raise their own.
     if str(record.threadName).startswith("pika-"):

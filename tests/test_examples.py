@@ -16,7 +16,7 @@ import pytest
 
 import labsupport
 from labsupport.broker.node import free_port
-from labsupport.broker.sandbox import lasting_vhost
+from labsupport.sandbox.vhost import lasting_vhost
 from labsupport.waiting import poll
 from support import ROOT, environment, rabbitlab, run, succeeded
 

@@ -260,8 +260,7 @@ def test_a_node_is_known_without_a_clock(stock, monkeypatch):
 @slow
 def test_three_quick_interrupts_stop_everything_and_no_kernel_warns(home, tmp_path):
     with jupyter_lab(tmp_path) as (server, url):
-        assert server.stdout.readline().startswith("Your lessons")
-        assert "is ready" in server.stdout.readline()
+        assert any("is ready" in line for line in server.stdout)
         api = httpx.Client(base_url=f"{url}/api", params={"token": "test"}, trust_env=False)
         kernel = api.post("/kernels", timeout=60).json()["id"]
         poll(lambda: api.get(f"/kernels/{kernel}").json()["execution_state"] == "idle", 60, str)

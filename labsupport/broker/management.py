@@ -17,6 +17,10 @@ class RefusedError(LabError):
     """The API understood the request and said no."""
 
 
+class FailedError(RefusedError):
+    """The API broke down over the request: status 500."""
+
+
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
 
@@ -95,7 +99,7 @@ class Management:
             )
         if response.is_error and status != tolerate:
             reason = response.text[:300] or "An argument that is not UTF-8 can cause that."
-            raise RefusedError(
+            raise (FailedError if status == httpx.codes.INTERNAL_SERVER_ERROR else RefusedError)(
                 f"The broker refused {method} /api/{'/'.join(path)}: {status} {reason}"
             )
         return response

@@ -182,7 +182,8 @@ class Node:
         """Run rabbitmqctl on this terminal, against a lone node. What it exports is private."""
         program = ensure_installed() / "lib"
         flags = f"-boot start_clean -dist_listen false -erl_epmd_port {self._distribution_port}"
-        environment = {**self._environment(program, self.folder), "ERL_FLAGS": f"+fnu {flags}"}
+        flags += " +fnu -kernel standard_io_encoding unicode"
+        environment = {**self._environment(program, self.folder), "ERL_FLAGS": flags}
         tool = [program / "erlang/bin/escript", program / "rabbitmq/escript/rabbitmqctl"]
         return subprocess.call([*tool, *arguments], env=environment, umask=0o077)
 

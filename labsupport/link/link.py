@@ -35,7 +35,7 @@ class Link:
     def __init__(self, broker: Address, rtt_ms: float = 0, record: bool = True) -> None:
         require_rtt(rtt_ms)
         self._record = record
-        self.is_stalled = False
+        self.is_stalled = self._is_retired = False
         self._lock = threading.Lock()
         self._process = spawn("labsupport.link.proxy", output=subprocess.PIPE)
         port = self._ask(broker.url, rtt_ms, record)
@@ -45,7 +45,7 @@ class Link:
 
     @property
     def address(self) -> Address:
-        if self._process.poll() is not None:
+        if self._is_retired:
             raise LabError(CLOSED)
         return self._address
 
@@ -95,6 +95,11 @@ class Link:
         self._process.kill()
         if not cast(IO[bytes], self._process.stdout).closed:
             self._process.communicate()
+
+    def retire(self) -> None:
+        """Close it, and refuse its address: a client would only be told that nothing listens."""
+        self._is_retired = True
+        self.close()
 
     def __enter__(self) -> Self:
         return self

@@ -100,11 +100,14 @@ class _Scene:
             return
         idle = [name for name, counts in self.now.items() if counts.ready and not counts.consumers]
         idle = [name for name in idle if not self.wanted.get(name, {}).get("ready")]
-        dead_letters = [edge for edge in self.wiring.edges if edge.kind == "dead letters"]
-        if timers := [edge.source[1] for edge in dead_letters if edge.source[1] in idle]:
+        queues = self.sandbox.listing("queues")
+        timed = {queue["name"] for queue in queues if "x-message-ttl" in queue["arguments"]}
+        if timers := [name for name in idle if name in timed]:
             yield f"the messages in {_either(timers)} have a TTL that is longer than the wait."
         elif idle:
             yield f"a consumer is missing, if something should take from {_either(idle)}."
+            if any(e.kind == "dead letters" and e.source[1] in idle for e in self.wiring.edges):
+                yield "the messages there are to expire, and later than the wait allows."
         if idle and self.traffic["publish"] and not (self.traffic["confirming"] or self.wanted):
             yield "you wait for a confirm. No channel has called confirm_delivery."
         if delivered := self.traffic["deliver_get"]:

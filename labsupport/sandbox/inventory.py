@@ -11,14 +11,13 @@ from pika.exceptions import AMQPError, ConnectionClosedByBroker
 
 from labsupport import faults
 from labsupport.broker import handshake
+from labsupport.broker.management import FailedError
 from labsupport.errors import LabError
 from labsupport.sandbox.base import Facts, Sandbox
 from labsupport.waiting import poll
 
-COLUMNS = (
-    "name,type,exclusive,auto_delete,messages_ready,messages_unacknowledged,"
-    "arguments.x-expires,arguments.x-single-active-consumer"
-)
+COLUMNS = "name,type,exclusive,auto_delete,messages_ready,messages_unacknowledged"
+ARGUMENTS = "arguments.x-expires,arguments.x-single-active-consumer"
 ANSWER_SECONDS = 5
 BULK = 200
 """From this many messages on, a consumer is quicker than a get for each."""
@@ -135,9 +134,15 @@ class Inventory:
         time.sleep(self.sandbox.broker.tick + 0.15)
 
     def _facts(self, queue: str) -> Facts:
+        columns, vhost = f"{COLUMNS},{ARGUMENTS}", self.sandbox.address.vhost
+
         def fetch() -> Facts | None:
-            vhost = self.sandbox.address.vhost
-            facts: Facts | None = self.sandbox.api.get("queues", vhost, queue, columns=COLUMNS)
+            nonlocal columns
+            try:
+                facts: Facts | None = self.sandbox.api.get("queues", vhost, queue, columns=columns)
+            except FailedError:  # The queue is just being deleted, or an argument is not UTF-8.
+                columns = COLUMNS
+                return None
             if not (queue and facts):
                 raise NoSuchQueueError(queue, self.names())
             # A new classic queue has no figures at first.
