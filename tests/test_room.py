@@ -64,7 +64,7 @@ def test_done_stuck_and_idle_are_told_apart_and_survive_a_reset(room):
     assert [row["solved"] for row in rows] == [["00-start-here/tell_warehouse"], [], []]
     assert [bool(row["failing"]) for row in rows] == [False, True, False]
     assert lines[0].endswith("solved tell_warehouse")
-    assert lines[1].endswith("FAILING tell_warehouse for 0 min (3 tries)")
+    assert lines[1].endswith("FAILING tell_warehouse for 0 min (try 3)")
 
 
 def test_the_tally_counts_first_answers_and_the_export_keeps_text_as_text(room):

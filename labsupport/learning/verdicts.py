@@ -38,7 +38,7 @@ class Verdict:
             f"border-left:5px solid rgb({colour});background:rgba({colour},0.14);padding:6px 10px"
         )
         return (
-            f'<pre style="{look};white-space:pre-wrap;word-break:normal">'
+            f'<pre style="{look};margin:0;white-space:pre-wrap;word-break:normal">'
             f"<b>{mark}</b> {html.escape(self.message)}</pre>"
         )
 

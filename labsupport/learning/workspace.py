@@ -19,7 +19,7 @@ FIRST_RELEASE = Path(__file__).with_name("first-release.txt")
 COMMAND_HEAD = (
     "#!/bin/sh\n# So that ./lab works in JupyterLab's terminal. Written again at each start.\n"
 )
-FOLD = "<details><summary>Run the cell above, then open this.</summary>\n\n{}\n\n</details>"
+FOLD = "<details><summary>Explanation, for after the run</summary>\n\n{}\n\n</details>"
 
 
 def workspace() -> Path:

@@ -19,7 +19,7 @@ def status_table(rows: list[dict[str, Any]]) -> str:
         notes = []
         if failing := row["failing"]:
             name, tries = failing["exercise"].rpartition("/")[2], failing["tries"]
-            notes.append(f"FAILING {name} for {failing['seconds'] // 60} min ({tries} tries)")
+            notes.append(f"FAILING {name} for {failing['seconds'] // 60} min (try {tries})")
         if here := [
             e.partition("/")[2] for e in row["solved"] if e.startswith(f"{row['lesson']}/")
         ]:
