@@ -262,8 +262,10 @@ def test_three_quick_interrupts_stop_everything_and_no_kernel_warns(home, tmp_pa
     with jupyter_lab(tmp_path) as (server, url):
         assert any("is ready" in line for line in server.stdout)
         api = httpx.Client(base_url=f"{url}/api", params={"token": "test"}, trust_env=False)
-        kernel = api.post("/kernels", timeout=60).json()["id"]
-        poll(lambda: api.get(f"/kernels/{kernel}").json()["execution_state"] == "idle", 60, str)
+        api.post("/kernels", timeout=60).raise_for_status()
+        children = psutil.Process(server.pid).children(recursive=True)
+        (kernel,) = (child for child in children if "ipykernel_launcher" in child.cmdline())
+        poll(kernel.net_connections, 60, str)  # It would warn before it opens its sockets.
         assert "Password" in succeeded(run("./lab", "broker", "login", cwd=tmp_path / "workspace"))
         for _ in range(3):
             server.send_signal(signal.SIGINT)

@@ -30,4 +30,5 @@ def test_a_slip_is_caught_and_explained(broker, tmp_path, lesson, slip, fails_at
     number = next(n for n, source in enumerate(code_of(notebook)) if fails_at in source)
     done = nbval(notebook, tmp_path)
     assert f"FAILED lesson.ipynb::Cell {number} " in done.stdout
-    assert told in done.stdout.rpartition("Traceback:")[2]
+    # nbval quotes the cell's source too, which must not be what has the words.
+    assert told in done.stdout.replace(code_of(notebook)[number], "")
