@@ -1,53 +1,103 @@
+import contextlib
+import queue
 import threading
+from typing import Any
 
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
+    PATIENCE,
     Answer,
-    declare,
-    eventually,
+    WrongError,
     expect,
     open_channel,
     orders,
     send,
 )
+from labsupport.waiting import WaitTimeoutError
+
+
+class _Bench:
+    """Holds each call of `pack` half done, until the check has looked at the queue."""
+
+    def __init__(self) -> None:
+        self.calls = queue.Queue[tuple[str, threading.Event]]()
+        self.is_closed = threading.Event()
+
+    def pack(self, body: bytes | str) -> None:
+        may_finish = threading.Event()
+        self.calls.put((body.decode() if isinstance(body, bytes) else body, may_finish))
+        while not (self.is_closed.is_set() or may_finish.wait(0.05)):
+            pass
+
+
+def _waiting(channel: Any) -> int:
+    """The broker answers this only after what the packer has sent on the channel."""
+    return int(channel.queue_declare("orders", passive=True).method.message_count)
+
+
+def _shift(lab: Lab, answer: Answer, sent: list[str], limit: int | None = None) -> None:
+    """Run the packer on these orders, stop it inside each pack(), and send it home."""
+    bench, to_pack = _Bench(), [body for body in sent if body.startswith("order")]
+    with open_channel(lab, "orders") as channel:
+        send(lab, "orders", sent)
+        try:
+            answer(channel, bench.pack)
+            while to_pack:
+                try:
+                    lab.wait_until(bench.calls.qsize, PATIENCE)
+                except WaitTimeoutError:
+                    raise WrongError(
+                        f"pack() was never called for {to_pack[0]!r}. "
+                        f"The queue has {lab.counts('orders')}."
+                    ) from None
+                body, may_finish = bench.calls.get()
+                _inspect(lab, channel, body, to_pack, limit)
+                to_pack.remove(body)
+                may_finish.set()
+        finally:
+            bench.is_closed.set()
+        with contextlib.suppress(WaitTimeoutError):
+            lab.wait_until(lambda: not _waiting(channel), PATIENCE)
+            # Closing waits for the callbacks. This is for an ack from another thread.
+            lab.wait_until(lambda: not lab.counts("orders").total, 1)
+    if not bench.calls.empty():
+        raise _not_to_be_packed(bench.calls.get()[0])
+    if left := lab.drain("orders"):
+        raise WrongError(
+            f"The packer was given {left[0]!r}, and the broker never heard that it was "
+            "done with. It was back in the queue once the packer had gone home."
+        )
+
+
+def _inspect(
+    lab: Lab, channel: Any, body: str, to_pack: list[str], limit: int | None
+) -> None:
+    if body not in to_pack:
+        raise _not_to_be_packed(body)
+    _waiting(channel)
+    counts = lab.counts("orders")
+    if counts.total < len(to_pack):
+        raise WrongError(
+            f"A crash inside pack() would lose an order. While {body!r} was being "
+            "packed, the broker had already forgotten one that was not finished."
+        )
+    if limit and counts.unacked > limit:
+        expect("The most orders that the packer held at once:", counts.unacked, limit)
+
+
+def _not_to_be_packed(body: str) -> WrongError:
+    return WrongError(f"pack() was given {body!r}, which was not waiting to be packed.")
 
 
 def start_packer(lab: Lab, answer: Answer) -> str:
-    packed: list[bytes] = []
-    may_finish = threading.Event()
-
-    def pack(body: bytes) -> None:
-        packed.append(body)
-        may_finish.wait(10)
-
-    declare(lab, "orders")
-    send(lab, "orders", orders(6))
-    with open_channel(lab) as channel:
-        try:
-            answer(channel, pack)
-            eventually(lab, "Calls of pack so far:", lambda: len(packed), 1)
-            # An early ack is ahead of this call, so the broker has it when it answers.
-            channel.queue_declare("orders", passive=True)
-            counts = lab.counts("orders")
-        finally:
-            may_finish.set()
-        expect(
-            "Orders that would survive a crash inside the first pack():",
-            counts.total,
-            6,
-        )
-        expect("Orders that the packer holds at once:", counts.unacked, 2)
-        eventually(lab, "Orders packed:", lambda: len(packed), 6)
-    expect("Orders left in the queue afterwards:", lab.drain("orders"), [])
-    return "Two at a time, and each acked only when it was packed."
+    _shift(lab, answer, orders(1), limit=2)
+    _shift(lab, answer, orders(6), limit=2)
+    return "It never held more than two, and each order was safe until it was packed."
 
 
 def start_careful_packer(lab: Lab, answer: Answer) -> str:
-    packed: list[bytes] = []
-    declare(lab, "orders")
-    send(lab, "orders", ["order 1", "cancelled 2", "cancelled 3", "order 4"])
-    with open_channel(lab) as channel:
-        answer(channel, packed.append)
-        eventually(lab, "Packed:", lambda: packed, [b"order 1", b"order 4"])
-    expect("Back in the queue once the packer had gone home:", lab.drain("orders"), [])
-    return "Every path ends in an ack."
+    _shift(lab, answer, ["cancelled 1"])
+    _shift(lab, answer, ["order 1"])
+    mixed = ["order 1", "cancelled 2", "cancelled 3", "order 4", "order 5"]
+    _shift(lab, answer, mixed)
+    return "The cancelled orders are gone, and each other one was safe until packed."

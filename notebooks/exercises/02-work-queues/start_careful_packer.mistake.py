@@ -1,4 +1,4 @@
-# Refused with: gone home: observed: ['cancelled 2', 'cancelled 3']
+# Refused with: given 'cancelled 1', and the broker never heard
 def start_careful_packer(channel, pack):
     def on_order(channel, method, properties, body):
         if body.startswith(b"cancelled"):

@@ -1,4 +1,4 @@
-# Refused with: crash inside the first pack(): observed: 5
+# Refused with: A crash inside pack() would lose an order
 def start_packer(channel, pack):
     def on_order(channel, method, properties, body):
         channel.basic_ack(method.delivery_tag)

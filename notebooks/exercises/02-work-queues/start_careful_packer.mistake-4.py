@@ -1,0 +1,8 @@
+# Refused with: pack() was given 'cancelled 1'
+def start_careful_packer(channel, pack):
+    def on_order(channel, method, properties, body):
+        pack(body)
+        channel.basic_ack(method.delivery_tag)
+
+    channel.basic_qos(prefetch_count=1)
+    channel.basic_consume("orders", on_order)

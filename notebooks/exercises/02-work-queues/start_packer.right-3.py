@@ -1,0 +1,7 @@
+def start_packer(channel, pack):
+    def on_order(channel, method, properties, body):
+        pack(body)
+        channel.basic_ack(method.delivery_tag)
+
+    channel.basic_qos(prefetch_count=1)
+    channel.basic_consume("orders", on_order)
