@@ -1,4 +1,4 @@
-# Refused with: two screens showed: observed: [2, 2]
+# Refused with: two screens showed: observed: [15, 15]
 def start_screen(channel, show):
     channel.queue_declare("screen", durable=True, auto_delete=True)
     channel.queue_bind("screen", "orders")

@@ -1,0 +1,3 @@
+# Refused with: Waiting in 'loyalty' by nightfall: observed: []
+def add_loyalty(channel):
+    channel.queue_declare("loyalty", durable=True)
