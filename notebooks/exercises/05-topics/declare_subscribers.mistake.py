@@ -1,4 +1,4 @@
-# Refused with: reached 'refunds': observed: ['eu.order.refund',
+# Refused with: 'eu.order.refund' reached 'refunds'
 def declare_subscribers(channel):
     patterns = {
         "eu-audit": "eu.#",

@@ -1,0 +1,10 @@
+# Refused with: 'eu.order.refund.order.paid' reached 'fulfilment'
+def declare_subscribers(channel):
+    patterns = {
+        "eu-audit": "eu.#",
+        "fulfilment": "#.order.paid.#",
+        "refunds": "*.refund.#",
+    }
+    for queue, pattern in patterns.items():
+        channel.queue_declare(queue, durable=True)
+        channel.queue_bind(queue, "events", pattern)

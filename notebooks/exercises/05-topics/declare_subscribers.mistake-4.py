@@ -1,0 +1,10 @@
+# Refused with: 'us.order.paid.eu' reached 'eu-audit'
+def declare_subscribers(channel):
+    patterns = {
+        "eu-audit": "#.eu.#",
+        "fulfilment": "*.order.paid.#",
+        "refunds": "*.refund.#",
+    }
+    for queue, pattern in patterns.items():
+        channel.queue_declare(queue, durable=True)
+        channel.queue_bind(queue, "events", pattern)
