@@ -1,4 +1,4 @@
-# Refused with: observed: ['3', '80', '12', '1']
+# Refused with: observed: ['49', '23', '12', '86']
 import queue
 
 import pika

@@ -1,4 +1,4 @@
-# Refused with: correlation ID and body: observed: [(None,
+# Refused with: reply to 'till-1': observed: [(None,
 def serve_prices(channel, price_of):
     def on_request(channel, method, properties, body):
         try:

@@ -1,0 +1,14 @@
+# Refused with: never acked: observed: ['teapot', 'samovar', 'kettle']
+import pika
+
+
+def serve_prices(channel, price_of):
+    def on_request(channel, method, properties, body):
+        try:
+            answer = price_of(body.decode())
+        except KeyError:
+            answer = "unknown"
+        label = pika.BasicProperties(correlation_id=properties.correlation_id)
+        channel.basic_publish("", properties.reply_to, answer, label)
+
+    channel.basic_consume("prices", on_request)
