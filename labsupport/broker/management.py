@@ -10,6 +10,7 @@ from labsupport.errors import LabError
 
 # Without these the API answers from statistics that are up to 5 s old.
 FRESH = {"disable_stats": "true", "enable_queue_totals": "true"}
+USUAL_CAUSES_OF_500 = "(as for a queue that is just going, or an argument that is not UTF-8)"
 IN_A_VHOST = ("queues", "exchanges", "bindings", "consumers")
 
 
@@ -98,7 +99,7 @@ class Management:
                 f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
         if response.is_error and status != tolerate:
-            reason = response.text[:300] or "An argument that is not UTF-8 can cause that."
+            reason = response.text[:300] or USUAL_CAUSES_OF_500
             raise (FailedError if status == httpx.codes.INTERNAL_SERVER_ERROR else RefusedError)(
                 f"The broker refused {method} /api/{'/'.join(path)}: {status} {reason}"
             )

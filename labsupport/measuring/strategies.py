@@ -34,6 +34,7 @@ class Trial:
     def in_flight(self) -> int:
         """How many messages may be unanswered at once."""
         limits = {
+            "no confirms": BURST,  # It has no limit. This only sizes its runs.
             "batch": self.batch,
             "asynchronous": self.window,
             "ConfirmedPublisher": self.window,

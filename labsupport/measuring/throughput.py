@@ -92,6 +92,7 @@ def measure(
         messages = min(max(step, 2), most)
         while (took := timed(trial, messages)[0]) < seconds / 5 and messages < most:
             messages = min(messages * 6, most)
+        took = min(took, timed(trial, messages)[0])  # One hiccup must not make every run tiny.
         # Whole windows, and several of them, so that the first and the last do not dominate.
         counts[trial] = count or min(step * max(4, round(messages * seconds / took / step)), most)
 
