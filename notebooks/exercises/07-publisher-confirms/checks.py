@@ -1,9 +1,13 @@
+from pika.exceptions import StreamLostError
+
 from labsupport import faults
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
     Answer,
+    WrongError,
     declare,
     expect,
+    open_channel,
     orders,
     run_on_channel,
     send,
@@ -13,29 +17,56 @@ from labsupport.learning.checking import (
 def publish_one(lab: Lab, answer: Answer) -> str:
     declare(lab, "orders")
     declare(lab, "full", {"x-max-length": 0, "x-overflow": "reject-publish"})
-    cases = {
-        "a healthy queue": ("", "orders", "confirmed"),
-        "a key that matches no queue": ("", "odrers", "returned"),
-        "a full queue that rejects": ("", "full", "nacked"),
-        "a missing exchange": ("no-such", "orders", "unknown"),
-    }
-    for case, (exchange, key, outcome) in cases.items():
+    slow, cut = lab.link(rtt_ms=200), lab.link()
+    cut.cut_at("Basic.Ack")
+    cases = [
+        ("a healthy queue, 200 ms away", slow, "", "orders", "confirmed"),
+        ("a key that matches no queue", None, "", "odrers", "returned"),
+        ("a full queue that rejects", None, "", "full", "nacked"),
+        ("a missing exchange", None, "no-such", "orders", "unknown"),
+        ("a connection that was cut before the confirm", cut, "", "orders", "unknown"),
+    ]
+    for case, link, exchange, key, outcome in cases:
         with (
             faults.ignoring(faults.closed_with(404, clue="no-such")),
-            lab.connect() as connection,
+            faults.ignoring(lambda fault: link is cut and faults.is_loss(fault)),
+            lab.connect(via=link) as connection,
         ):
-            expect(
-                f"For {case}, you returned:",
-                answer(connection, exchange, key, case),
-                outcome,
-            )
-    expect("The queue 'orders' holds:", lab.drain("orders"), ["a healthy queue"])
-    return "All four outcomes, each by its right name."
+            try:
+                said = answer(connection, exchange, key, case)
+            except StreamLostError:
+                raise WrongError(
+                    f"For {case}, your code raised StreamLostError and named no "
+                    "outcome. Once a connection is lost, even channel.close() raises."
+                ) from None
+        if said is None:
+            raise WrongError(f"For {case}, you returned nothing. Return the outcome.")
+        expect(f"For {case}, you returned:", said, outcome)
+    stored = [case for case, link, *_ in cases if link]
+    expect("The queue 'orders' holds:", lab.drain("orders"), stored)
+    return "All four outcomes got their right names, and so did a cut connection."
 
 
 def declare_gift_wrap(lab: Lab, answer: Answer) -> str:
     run_on_channel(lab, answer)
     report = send(lab, "gift-wrap", orders(8))
+    if report.returned:
+        raise WrongError(
+            "Once your connection had closed, there was no queue named 'gift-wrap'."
+        )
     expect("After 8 orders, the queue holds:", lab.drain("gift-wrap"), orders(5))
     expect("Nacks that the publisher got:", report.nacked, 3)
-    return "Five were kept, and the publisher heard about the other three."
+
+    with open_channel(lab) as channel:
+        channel.basic_cancel(channel.basic_consume("gift-wrap", lambda *_: None))
+    if not send(lab, "gift-wrap", "order 9").confirmed:
+        raise WrongError(
+            "The queue went away when its consumer left, as would any orders in it."
+        )
+    send(lab, "gift-wrap", [order.ljust(1000) for order in orders(6)])
+    held = len(lab.drain("gift-wrap"))
+    expect("Of 7 more orders, most of them long, the queue took:", held, 5)
+    return (
+        "The first five were kept, the publisher heard about the rest, "
+        "and the queue outlived its consumer."
+    )
