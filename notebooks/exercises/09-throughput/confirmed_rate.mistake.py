@@ -1,4 +1,4 @@
-# Refused with: allow 2,000 at most
+# Refused with: while messages were still unconfirmed
 import time
 
 
