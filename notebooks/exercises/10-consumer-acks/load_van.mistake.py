@@ -1,4 +1,4 @@
-# Refused with: After a failed load of 3 of 5: observed: {'ready': 3,
+# Refused with: After a failed load of 3 of 9: observed: {'ready': 7,
 def load_van(channel, count, load):
     messages = [channel.basic_get("orders") for _ in range(count)]
     last_tag = messages[-1][0].delivery_tag

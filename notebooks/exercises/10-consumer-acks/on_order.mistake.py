@@ -1,4 +1,4 @@
-# Refused with: 'garbled': 2
+# Refused with: 'garbled' got a try number 2
 def on_order(channel, method, body, pack):
     try:
         pack(body)

@@ -1,0 +1,8 @@
+# Refused with: 'fine' was never acked or discarded
+def on_order(channel, method, body, pack):
+    try:
+        pack(body)
+    except TimeoutError:
+        channel.basic_reject(method.delivery_tag, requeue=not method.redelivered)
+    except ValueError:
+        channel.basic_reject(method.delivery_tag, requeue=False)
