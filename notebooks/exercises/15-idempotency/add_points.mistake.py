@@ -1,10 +1,11 @@
-# Refused with: observed: {'ann': 30, 'bob': 0}
+# Refused with: another took over. Points added: observed: {'ann': 0,
+MARK = "INSERT OR IGNORE INTO handled VALUES (?)"
+UPDATE = "UPDATE accounts SET points = points + ? WHERE customer = ?"
+
+
 def add_points(db, message_id, customer, points):
     with db:
-        is_new = db.execute(
-            "INSERT OR IGNORE INTO handled VALUES (?)", (message_id,)
-        ).rowcount
+        is_new = db.execute(MARK, (message_id,)).rowcount
     if is_new:
         with db:
-            update = "UPDATE accounts SET points = points + ? WHERE customer = ?"
-            db.execute(update, (points, customer))
+            db.execute(UPDATE, (points, customer))
