@@ -1,4 +1,4 @@
-# Refused with: reached 'expired': observed: 0
+# Refused with: ran out in your quorum queue
 def declare_offers(channel):
     arguments = {
         "x-queue-type": "quorum",

@@ -1,0 +1,10 @@
+# Refused with: time to live, in ms: observed: None
+def declare_offers(channel):
+    arguments = {
+        "x-queue-type": "quorum",
+        "x-dead-letter-exchange": "",
+        "x-dead-letter-routing-key": "expired",
+        "x-dead-letter-strategy": "at-least-once",
+        "x-overflow": "reject-publish",
+    }
+    channel.queue_declare("offers", durable=True, arguments=arguments)
