@@ -1,4 +1,4 @@
-# Refused with: raised AMQPConnectionError
+# Refused with: With only urls[1] alive, your code raised
 import pika
 
 

@@ -1,4 +1,4 @@
-# Refused with: after the kill, confirmed: observed: 0
+# Refused with: a classic queue on 1 of the 3 nodes
 def declare_payments(channel):
     arguments = {"x-max-length": 1000, "x-overflow": "reject-publish"}
     channel.queue_declare("payments", durable=True, arguments=arguments)

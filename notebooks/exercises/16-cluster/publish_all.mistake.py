@@ -1,0 +1,20 @@
+# Refused with: cut at the last publish, and these never reached the queue: ['order 7']
+import contextlib
+import time
+
+import pika
+
+
+def publish_all(connect, orders):
+    left = list(orders)
+    while left:
+        with contextlib.suppress(pika.exceptions.AMQPError), connect() as connection:
+            channel, answers = connection.channel(), []
+            channel.confirm_delivery(answers.append)
+            while left and channel.is_open:
+                properties = pika.BasicProperties(message_id=left[0], delivery_mode=2)
+                channel.basic_publish("", "orders", left[0], properties)
+                while channel.is_open and not answers:
+                    time.sleep(0.002)
+                if not answers or answers.pop().method.NAME == "Basic.Ack":
+                    del left[0]
