@@ -1,4 +1,4 @@
-# Refused with: in 'ready' after 5 s: observed: 0
+# Refused with: In 'ready': observed: []
 def declare_cooling_off(channel):
     channel.queue_declare("ready", durable=True)
     arguments = {"x-message-ttl": 500, "x-dead-letter-exchange": ""}
