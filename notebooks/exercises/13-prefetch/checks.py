@@ -1,61 +1,94 @@
-import time
+import contextlib
+import threading
+from numbers import Integral
 from typing import Any
 
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
+    PATIENCE,
     Answer,
     WrongError,
     declare,
     eventually,
-    expect,
-    open_channel,
     orders,
     send,
 )
+from labsupport.waiting import WaitTimeoutError
+
+# Each is (work_ms, rtt_ms).
+CONSUMERS = [(20, 100), (2, 20), (1, 200), (30, 20), (500, 20), (50, 0)]
 
 
 def prefetch_for(lab: Lab, answer: Answer) -> str:
-    work_ms, rtt_ms, count = 20, 100, 30
-    prefetch, call = answer(work_ms, rtt_ms), f"prefetch_for({work_ms}, {rtt_ms})"
-    spells: list[tuple[float, float]] = []
-
-    def work(channel: Any, method: Any, _properties: Any, _body: bytes) -> None:
-        start = time.perf_counter()
-        time.sleep(work_ms / 1000)
-        channel.basic_ack(method.delivery_tag)
-        spells.append((start, time.perf_counter()))
-
-    if not isinstance(prefetch, int) or not 1 <= prefetch <= 3 * (1 + rtt_ms / work_ms):
-        raise WrongError(
-            f"{call} gave {prefetch!r}: not a whole number, or more than is needed."
-        )
-    declare(lab, "orders")
-    send(lab, "orders", orders(count))
-    with open_channel(lab, via=lab.link(rtt_ms, record=False)) as channel:
-        channel.basic_qos(prefetch_count=prefetch)
-        channel.basic_consume("orders", work)
-        lab.wait_until(lambda: len(spells) == count, 30)
-    busy = sum(end - start for start, end in spells) / (spells[-1][1] - spells[0][0])
-    if busy < 0.8:
-        raise WrongError(
-            f"{call} gave {prefetch}, and the consumer was busy {busy:.0%} of the time."
-        )
+    """By a bound that holds on any machine. A timed run would judge its load."""
+    chosen = []
+    for work_ms, rtt_ms in CONSUMERS:
+        prefetch, enough = answer(work_ms, rtt_ms), 1 + rtt_ms / work_ms
+        call = f"prefetch_for({work_ms}, {rtt_ms})"
+        if prefetch is None:
+            raise WrongError(f"{call} returned nothing. Is a `return` missing?")
+        if not isinstance(prefetch, Integral):
+            raise WrongError(f"{call} gave {prefetch!r}, and basic_qos needs an int.")
+        chosen.append(count := int(prefetch))
+        if count < 1:
+            raise WrongError(f"{call} gave {count}. The least is 1: 0 means no limit.")
+        if count > 3 * enough:
+            raise WrongError(
+                f"{call} gave {count}, over three times what keeps that consumer busy. "
+                "It would hoard the rest."
+            )
+        if (busy := count * work_ms / (work_ms + rtt_ms)) < 0.8:
+            raise WrongError(
+                f"{call} gave {count}. That is {count * work_ms} ms of work, and "
+                f"each message is replaced {work_ms + rtt_ms} ms after it is begun. "
+                f"The consumer can be busy {busy:.0%} of the time at best."
+            )
     return (
-        f"With a prefetch of {prefetch}, the consumer was busy {busy:.0%} of the time."
+        f"For {len(chosen)} consumers you chose from {min(chosen)} to {max(chosen)}. "
+        "Each has enough in hand to be busy 80% of the time, and none hoards."
     )
 
 
 def start_service(lab: Lab, answer: Answer) -> str:
-    wanted = {"videos": 1, "emails": 50}
+    wanted, backlog = {"videos": 1, "emails": 50}, 80
     for queue in wanted:
         declare(lab, queue)
-        send(lab, queue, orders(80))
+        send(lab, queue, orders(backlog))
+    begun: set[str] = set()
+    may_finish = threading.Event()
+
+    def on_message(channel: Any, method: Any, properties: Any, body: bytes) -> None:
+        """It never acks, so an answer that acks once this returns is right too."""
+        begun.add(method.routing_key)
+        may_finish.wait(60)
 
     def held() -> dict[str, int]:
-        return {queue: lab.counts(queue).unacked for queue in wanted}
+        """Refuses at once what no more waiting can mend."""
+        counts = {queue: lab.counts(queue) for queue in wanted}
+        for queue, seen in counts.items():
+            if seen.total < backlog:
+                raise WrongError(
+                    f"Messages left {queue!r} for good before on_message had finished "
+                    "with any. A crash would lose them."
+                )
+            if seen.unacked > wanted[queue]:
+                raise WrongError(
+                    f"The service holds more than {wanted[queue]} from {queue!r}: "
+                    f"it has {seen.unacked} of the {backlog}."
+                )
+        return {queue: seen.unacked for queue, seen in counts.items()}
 
     with lab.connect() as connection:
-        answer(connection, lambda *_delivery: None)
-        eventually(lab, "Of 80 in each queue, the service holds:", held, wanted)
-        expect("A moment later, it holds:", held(), wanted)
-    return "Each queue has the limit that suits its work."
+        try:
+            answer(connection, on_message)
+            with contextlib.suppress(WaitTimeoutError):
+                lab.wait_until(lambda: begun, PATIENCE)
+            what = f"Of {backlog} in each queue, the service holds:"
+            eventually(lab, what, held, wanted)
+            connection.channel()  # A round trip, which any early ack is ahead of.
+            eventually(lab, what, held, wanted)
+        finally:
+            may_finish.set()
+        what = "The queues whose messages reached on_message:"
+        eventually(lab, what, lambda: sorted(begun), sorted(wanted))
+    return "While on_message was at work, the service held 1 video and 50 emails."

@@ -1,4 +1,4 @@
-# Refused with: observed: {'videos': 80,
+# Refused with: more than 1 from 'videos'
 def start_service(connection, on_message):
     channel = connection.channel()
     for queue, prefetch in ("videos", 1), ("emails", 50):

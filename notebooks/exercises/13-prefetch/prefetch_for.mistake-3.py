@@ -1,0 +1,3 @@
+# Refused with: It would hoard
+def prefetch_for(work_ms, rtt_ms):
+    return 10_000
