@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from labsupport import garbage
 from labsupport.errors import LabError
 
 STUCK_SECONDS = 12  # Past the 10 s of lab.wait_until, whose own message says more.
@@ -71,7 +72,8 @@ class Watchdog:
 
     def _running(self) -> Iterator[tuple[int, list[FrameType]]]:
         """Each thread that is inside the learner's code, with those frames, outermost first."""
-        tops = sys._current_frames()
+        with garbage.not_collected():  # A collection in this call can deadlock Python 3.11.
+            tops = sys._current_frames()
         for thread in set(threading.enumerate()) - self._bystanders:
             if top := tops.get(thread.ident or 0):
                 stack = (frame for frame, _ in traceback.walk_stack(top))

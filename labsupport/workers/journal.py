@@ -1,7 +1,5 @@
 """Events, written by the notebook and its workers as they happen. They survive SIGKILL."""
 
-import contextlib
-import gc
 import json
 import operator
 import os
@@ -12,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from labsupport import garbage
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
 
@@ -54,7 +53,8 @@ class Journal:
 
     def events(self, *kinds: str) -> list[Event]:
         """Everything so far, or only these kinds, in the order in which it happened."""
-        with self._reading, _no_garbage_collection():
+        # With millions of new events and no garbage, the collector would take most of the time.
+        with self._reading, garbage.not_collected():
             with uninterrupted():
                 if new := [each for path in self.folder.iterdir() for each in self._read_on(path)]:
                     self._events += new
@@ -92,18 +92,6 @@ def record(kind: str, id: Any = None, *, who: str | None = None, **details: Any)
 def _countable(id: Any) -> Any:
     """JSON has no tuples, and a ledger cannot count lists."""
     return tuple(map(_countable, id)) if type(id) is list else id
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """With millions of new events and no garbage, the collector takes most of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _plain(value: Any) -> Any:
