@@ -4,34 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-import pika
-
 from labsupport import views
-from labsupport.course.patients import CASES, Case
+from labsupport.course.clinic_payments import payments
+from labsupport.course.patients import CASES, Case, Day, case_of
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
 from labsupport.lab import Lab
 from labsupport.link.frames import Frame
 from labsupport.link.link import Link
 from labsupport.sandbox.inventory import Counts
-from labsupport.waiting import unchanged_for
-from labsupport.workers.in_worker import run_until_stopped
+from labsupport.waiting import WaitTimeoutError, unchanged_for
 from labsupport.workers.journal import record
 from labsupport.workers.ledger import Ledger
+from labsupport.workers.worker import Worker
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ORDERS, ODD_ORDER = 6, 3
+ORDERS = 6
+IDLE_REPORTS = 8
 PARTS = ("wire", "send", "consume")
 COLUMNS = ("accepted", "processed", "processed twice", "dead-lettered", "lost")
 TRAFFIC = ("Publish", "Consume", "Deliver", "Ack", "Nack", "Reject", "Return")
+Repair = Callable[[Any], object]
 
 
 @dataclass(frozen=True)
@@ -71,55 +71,78 @@ class Evidence:
         return pd.DataFrame(map(row, self.frames[:40]))
 
 
-def examine(lab: Lab, number: int, repair: Callable[[Any], object] | None = None) -> Evidence:
+def examine(lab: Lab, number: int, repair: Repair | None = None) -> Evidence:
     """Case 0 is the healthy shop. `repair(shop)` may set one of shop.wire, .send and .consume."""
     if number not in range(len(CASES)):
         raise LabError(f"The cases are numbered 0 to {len(CASES) - 1}, not {number!r}.")
-    case = _repaired(CASES[number], repair) if repair else CASES[number]
+    return run_day(lab, replace(CASES[number], **(one_part(repair) if repair else {})))
+
+
+def walk_in(lab: Lab, seed: int, repair: Repair | None = None) -> Evidence:
+    """A shop with one or two faults, which the seed picks. `repair(shop)` may set any parts."""
+    parts = set_by(repair) if repair else {}
+    if parts.pop("seed", seed) != seed:
+        raise LabError(f"That repair sets another shop.seed than {seed!r}. Make the two agree.")
+    if type(seed) is not int:
+        raise LabError(f"A seed is a whole number, not {seed!r}.")
+    return run_day(lab, replace(case_of(seed), **parts))
+
+
+def set_by(repair: Repair) -> dict[str, Any]:
+    """The parts that a repair replaces, and its seed if it names one."""
+    shop = SimpleNamespace()
+    repair(shop)
+    for name, value in vars(shop).items():
+        if name not in (*PARTS, "seed"):
+            raise LabError(f"A shop has no part {name!r}. Its parts are wire, send and consume.")
+        if name in PARTS and not callable(value):
+            raise LabError(f"Set shop.{name} to a function, without calling it.")
+    return vars(shop)
+
+
+def one_part(repair: Repair) -> dict[str, Any]:
+    if len(parts := set_by(repair)) != 1 or "seed" in parts:
+        raise LabError("Replace exactly one part: set shop.wire, shop.send or shop.consume.")
+    return parts
+
+
+def orders_of(day: Day) -> list[dict[str, Any]]:
+    odd_cents = {day.voucher: 0, day.garbled: "2,400"}
+    return [{"number": n, "cents": odd_cents.get(n, 2400)} for n in range(1, ORDERS + 1)]
+
+
+def run_day(lab: Lab, case: Case) -> Evidence:
     lab.reset()
     with lab.connect() as connection:
         case.wire(connection.channel())
     link = lab.link()
     _check_out(lab, case, link)
     steps = {"the checkout has closed": lab.counts("orders")}
-    if case.day == "restart":
+    if case.day.restart:
         lab.nodes[0].stop()
         lab.nodes[0].start()
         steps["next morning"] = lab.counts("orders")
-    worker = lab.worker(_payments, link.url, case.consume, case.day == "deploy")
-    if case.day == "deploy":
-        lab.wait_until(lambda: ODD_ORDER in [event.id for event in lab.events("delivered")])
-        steps["just before the deploy"] = _at_rest(lab)
+    worker = _run_payments(lab, case, link, hang_at=case.day.deploy)
+    if case.day.deploy:
+        steps["just before the deploy"] = _steady_counts(lab)
         worker.kill()
         lab.wait_for("orders", consumers=0)
-        lab.worker(_payments, link.url, case.consume, False)
-    lab.wait_for("orders", consumers=1)
-    _at_rest(lab)
+        _run_payments(lab, case, link)
     link.stall()  # Holds a spinning consumer still.
-    steps["payments has run"] = _at_rest(lab)
+    steps["payments has run"] = _steady_counts(lab)
     frames = link.frames(*(f"Basic.{name}" for name in TRAFFIC))
     topology = lab.topology()
     lab.disconnect()
+    lab.wait_for("orders", consumers=0)  # What it held is back in the queue by then.
     for queue, kind in ("failed", "dead-lettered"), ("orders", "queued"):
         for body in lab.drain(queue):
             record(kind, json.loads(body)["number"])
     return Evidence(lab.ledger(), steps, frames, topology)
 
 
-def _repaired(case: Case, repair: Callable[[Any], object]) -> Case:
-    shop = SimpleNamespace()
-    repair(shop)
-    if len(vars(shop)) != 1 or not set(vars(shop)) <= set(PARTS):
-        raise LabError("Replace exactly one part: set shop.wire, shop.send or shop.consume.")
-    return replace(case, **vars(shop))
-
-
 def _check_out(lab: Lab, case: Case, link: Link) -> None:
     """Send each order and wait for its confirm. If the connection drops, send it again."""
-    odd_cents = {"voucher": 0, "garbled order": "2,400"}.get(case.day, 2400)
-    todo = [
-        {"number": n, "cents": odd_cents if n == ODD_ORDER else 2400} for n in range(1, ORDERS + 1)
-    ]
+    todo = orders_of(case.day)
     for order in todo:
         record("accepted", order["number"])
 
@@ -136,37 +159,35 @@ def _check_out(lab: Lab, case: Case, link: Link) -> None:
                     return
                 todo.pop(0)
 
-    if case.day == "bad network":
-        link.cut_at("Basic.Ack", delivery_tag=ODD_ORDER)
+    if case.day.bad_network:
+        link.cut_at("Basic.Ack", delivery_tag=case.day.bad_network)
         with lab.expect_disconnect():
             send_what_is_left()
     send_what_is_left()
 
 
-def _payments(url: str, consume: Callable[..., object], gets_stuck: bool) -> None:
-    seen: set[str] = set()
+def _run_payments(lab: Lab, case: Case, link: Link, hang_at: int = 0) -> Worker:
+    """Return once it gets no further. That is timed by its own reports, which load slows too."""
+    seen = {event.details["message_id"] for event in lab.events("processed")}
+    worker = lab.worker(payments, link.url, case.consume, seen, hang_at)
+    lab.wait_for("orders", consumers=1, timeout=20)
+    last, since = None, 0
 
-    def charge(message_id: str, body: bytes) -> bool:
-        order = json.loads(body)
-        record("delivered", order["number"])
-        if gets_stuck and order["number"] == ODD_ORDER:
-            time.sleep(600)
-        cents = int(order["cents"])
-        if message_id not in seen:
-            seen.add(message_id)
-            record("processed", order["number"])
-        return cents > 0
+    def is_at_rest() -> bool:
+        nonlocal last, since
+        # A consumer that spins is delivered to without end, and that is no progress.
+        progress = lab.counts("orders").total, min(len(lab.events("delivered")), 50)
+        reports = len(lab.events("idle"))
+        if progress != last:
+            last, since = progress, reports
+        return reports - since >= IDLE_REPORTS
 
-    parameters = pika.URLParameters(url)
-    parameters.client_properties = {"connection_name": "payments"}
-    with pika.Connection(parameters) as connection:
-        consume(connection.channel(), charge)
-        run_until_stopped()
+    with contextlib.suppress(WaitTimeoutError):
+        lab.wait_until(is_at_rest, 20)
+    return worker
 
 
-def _at_rest(lab: Lab) -> Counts:
-    """The counts, once they and the payments have not changed for a while."""
-    is_still = unchanged_for(0.4, lambda: (lab.counts("orders"), len(lab.events("processed"))))
-    with contextlib.suppress(TimeoutError):
-        lab.wait_until(is_still, 5)
+def _steady_counts(lab: Lab) -> Counts:
+    with contextlib.suppress(WaitTimeoutError):
+        lab.wait_until(unchanged_for(0.3, lambda: [lab.counts("orders")]), 5)
     return lab.counts("orders")

@@ -1,9 +1,10 @@
-# Refused with: observed: {'processed': 2,
+# Refused with: still sick. Lost: order 3, 4, 5, 6.
 def repair_2(shop):
     def consume(channel, charge):
+        def on_order(channel, method, properties, body):
+            charge(properties.message_id, body)
+
         channel.basic_qos(prefetch_count=1)
-        channel.basic_consume(
-            "orders", lambda *m: charge(m[2].message_id, m[3]), auto_ack=True
-        )
+        channel.basic_consume("orders", on_order, auto_ack=True)
 
     shop.consume = consume

@@ -2,8 +2,12 @@ def repair_2(shop):
     # The consumer subscribed with auto-ack, so its backlog died with it.
     def consume(channel, charge):
         def on_order(channel, method, properties, body):
-            charge(properties.message_id, body)
-            channel.basic_ack(method.delivery_tag)
+            try:
+                charge(properties.message_id, body)
+            except ValueError:
+                channel.basic_reject(method.delivery_tag, requeue=False)
+            else:
+                channel.basic_ack(method.delivery_tag)
 
         channel.basic_qos(prefetch_count=1)
         channel.basic_consume("orders", on_order)

@@ -1,4 +1,4 @@
-# Refused with: Still in the queue: observed: 1
+# Refused with: still sick. Still in the queue: order 3.
 def repair_3(shop):
     def consume(channel, charge):
         def on_order(channel, method, properties, body):

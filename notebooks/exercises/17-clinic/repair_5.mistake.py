@@ -1,4 +1,4 @@
-# Refused with: observed: {'processed': 6, 'processed twice': 1,
+# Refused with: still sick. Charged twice: order 3.
 import json
 import uuid
 
@@ -6,9 +6,8 @@ import pika
 
 
 def repair_5(shop):
-    shop.send = lambda channel, order: channel.basic_publish(
-        "shop",
-        "order.placed",
-        json.dumps(order),
-        pika.BasicProperties(message_id=uuid.uuid4().hex),
-    )
+    def send(channel, order):
+        properties = pika.BasicProperties(message_id=uuid.uuid4().hex, delivery_mode=2)
+        channel.basic_publish("shop", "order.placed", json.dumps(order), properties)
+
+    shop.send = send

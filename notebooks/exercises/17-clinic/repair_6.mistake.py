@@ -1,4 +1,4 @@
-# Refused with: 'dead-lettered': 0} expected: {'processed': 5,
+# Refused with: still sick. Lost: order 3.
 import contextlib
 
 
@@ -9,6 +9,7 @@ def repair_6(shop):
                 charge(properties.message_id, body)
             channel.basic_ack(method.delivery_tag)
 
+        channel.basic_qos(prefetch_count=1)
         channel.basic_consume("orders", on_order)
 
     shop.consume = consume

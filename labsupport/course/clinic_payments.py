@@ -1,0 +1,68 @@
+"""The clinic's payments service: a worker that runs a shop's `consume`, and says when it idles."""
+
+import contextlib
+import inspect
+import json
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+import pika
+from pika.exceptions import AMQPError
+
+from labsupport.course.patients import Part
+from labsupport.learning.checking import watch
+from labsupport.learning.watchdog import Watchdog
+from labsupport.workers.in_worker import run_until_stopped
+from labsupport.workers.journal import record
+
+
+def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
+    """`seen` has the message IDs charged so far. The charge of order `hang_at` never returns."""
+    hanging = threading.Event()
+
+    def charge(message_id: str, body: bytes) -> bool:
+        order = json.loads(body)
+        record("delivered", order["number"])
+        if order["number"] == hang_at:
+            hanging.set()
+            time.sleep(600)
+        cents = int(order["cents"])
+        if message_id not in seen:
+            seen.add(message_id)
+            record("processed", order["number"], message_id=message_id, cents=cents)
+        return cents > 0
+
+    def report_idleness(channel: Any) -> None:
+        """Each report follows a round trip, so whatever was acked before has reached the broker."""
+        with contextlib.suppress(AMQPError, TimeoutError):  # The day ends with a stalled link.
+            while True:
+                is_idle = hanging.is_set() or not _is_in_callback(consume)
+                if not channel.queue_declare("orders", passive=True).method.consumer_count:
+                    until_subscribed.look()
+                elif is_idle:
+                    record("idle")
+                time.sleep(0.05)
+
+    watch(consume, endless=inspect.isfunction(consume))
+    until_subscribed = Watchdog(consume)
+    until_subscribed.include(threading.current_thread())
+    parameters = pika.URLParameters(url)
+    parameters.client_properties = {"connection_name": "payments"}
+    with pika.Connection(parameters) as connection:
+        channel = connection.channel()
+        threading.Thread(target=report_idleness, args=[connection.channel()], daemon=True).start()
+        consume(channel, charge)
+        run_until_stopped()
+
+
+def _is_in_callback(consume: Part) -> bool:
+    namespace = getattr(consume, "__globals__", None)
+    return any(
+        frame.f_globals is namespace
+        for thread, top in sys._current_frames().items()
+        if thread != threading.main_thread().ident
+        for frame, _ in traceback.walk_stack(top)
+    )

@@ -1,0 +1,14 @@
+# Refused with: still sick. Lost: order 2, 3, 4, 5, 6.
+import json
+
+import pika
+
+
+def repair_5(shop):
+    def send(channel, order):
+        properties = pika.BasicProperties(
+            message_id=str(order["cents"]), delivery_mode=2
+        )
+        channel.basic_publish("shop", "order.placed", json.dumps(order), properties)
+
+    shop.send = send
