@@ -125,7 +125,8 @@ class _Run:
         self._bank.close()
 
     def start_relay(self) -> None:
-        self._start("relay", pipeline.relay, self._safeguards)
+        job = (pipeline.relay, self._lab.folder, self._links["relay"].url, self._safeguards)
+        self._start("relay", pipeline.supervised, *job)
 
     def start_payments(
         self,
@@ -133,14 +134,19 @@ class _Run:
         consumer: Callable[..., object] | None = None,
         crash_at: int = 0,
     ) -> None:
-        self._start("payments", pipeline.payments, self._safeguards, handler, consumer, crash_at)
+        folder, url = self._lab.folder, self._links["payments"].url
+        job = (pipeline.payments, folder, url, self._safeguards, handler, consumer, crash_at)
+        if code := consumer or handler:
+            self._start("payments", pipeline.watched, code, code is consumer, folder, *job)
+        else:
+            self._start("payments", pipeline.supervised, *job)
 
     def accept(self, up_to: int, crash_at: int = 0) -> None:
         """Let the shop take orders up to this number, once it has taken those allowed before."""
         if shop := self._workers.get("shop"):
             self.wait(lambda: not (shop.is_alive or shop.was_killed))
         job = (self._lab.folder, self._lab.url, up_to, self._safeguards, crash_at)
-        self._workers["shop"] = self._lab.worker(pipeline.take_orders, *job, name="shop")
+        self._start("shop", pipeline.take_orders, *job)
 
     def strike(self, fault: str, after: int, offset: int, up_to: int) -> None:
         """Let in the orders from `after` to `up_to`, and strike `offset` messages into them."""
@@ -169,9 +175,12 @@ class _Run:
 
     def kill_broker(self) -> None:
         time.sleep(max(0, self._settled_at - time.monotonic()))
+        outage = self._lab.folder / pipeline.OUTAGE
+        outage.touch()
         self._node.kill()
         record("fault", "broker killed")
         self._node.start()
+        outage.unlink()
 
     def unsent(self) -> int:
         return int(self._shop.execute("SELECT count(*) FROM outbox").fetchone()[0])
@@ -219,8 +228,7 @@ class _Run:
                 worker.start()
 
     def _start(self, name: str, service: Callable[..., None], *args: object) -> None:
-        job = (service, self._lab.folder, self._links[name].url, *args)
-        self._workers[name] = self._lab.worker(pipeline.supervised, *job, name=name)
+        self._workers[name] = self._lab.worker(service, *args, name=name)
 
     def _highest_charged(self) -> int:
         return int(self._bank.execute("SELECT ifnull(max(order_id), 0) FROM charges").fetchone()[0])

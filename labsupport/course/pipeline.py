@@ -1,8 +1,10 @@
 """The capstone's services: a shop, its outbox relay and a payments consumer. Each is a worker."""
 
 import contextlib
+import inspect
 import json
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +15,19 @@ import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
-from labsupport.faults import ClosedError
+from labsupport import faults
+from labsupport.errors import LabError
+from labsupport.learning.watchdog import STUCK_SECONDS, StuckError, Watchdog
 from labsupport.messaging import (
     ConfirmedPublisher,
     Delivery,
     PermanentError,
     RetryingConsumer,
     RetryQueues,
+    UnconfirmedError,
 )
 from labsupport.messaging.subscription import Subscription
-from labsupport.workers.in_worker import crash
+from labsupport.workers.in_worker import crash, fail
 from labsupport.workers.journal import record
 
 QUEUES = RetryQueues("orders", delays=(0.1, 0.4))
@@ -36,6 +41,8 @@ SCHEMAS = {
         CREATE TABLE charges (order_id INTEGER, at REAL);
         CREATE INDEX by_order ON charges (order_id)""",
 }
+LOSSES = (AMQPError, AMQPConnectorException, faults.ClosedError, OSError)
+OUTAGE = "outage"  # A file in the lab's folder, for as long as the broker is down.
 Handler = Callable[[sqlite3.Connection, Delivery], object]
 
 
@@ -189,6 +196,36 @@ def payments(
 def supervised(service: Callable[..., None], *args: object) -> None:
     """Run a service again whenever it ends or loses the broker, as a supervisor would."""
     while True:
-        with contextlib.suppress(AMQPError, AMQPConnectorException, ClosedError, OSError):
+        with contextlib.suppress(*LOSSES):
             service(*args)
         time.sleep(0.1)
+
+
+def watched(code: Callable[..., object], endless: bool, folder: Path, *job: Any) -> None:
+    """`supervised(*job)`, which ends with the line at which a learner's code raises or is stuck.
+
+    Unlike `checking.watch`, it forgives what a fault explains: an error of the network's, and a
+    callback that waits for the broker to come back.
+    """
+    watchdog = Watchdog(code, endless=endless and inspect.isfunction(code))
+    watchdog.include(threading.current_thread())
+
+    def keep_watch() -> None:
+        last_outage = time.monotonic()
+        while True:
+            time.sleep(0.1)
+            if (folder / OUTAGE).exists():
+                last_outage = time.monotonic()
+            try:
+                faults.raise_first()
+                watchdog.look()
+            except StuckError as stuck:
+                if time.monotonic() - last_outage > STUCK_SECONDS:
+                    fail(stuck)
+            except LabError as fault:
+                cause = fault.__cause__
+                if cause and not isinstance(cause, (*LOSSES, UnconfirmedError)):
+                    fail(fault)
+
+    threading.Thread(target=keep_watch, daemon=True).start()
+    supervised(*job)

@@ -1,6 +1,7 @@
-# Refused with: 'dead-lettered': 0, 'lost':
+# Refused with: at the first attempt. The order was lost
 import contextlib
 import json
+import threading
 import time
 
 import pika
@@ -18,7 +19,9 @@ def consume(url, handle):
 
     with pika.Connection(pika.URLParameters(url)) as connection:
         channel = connection.channel()
+        cancelled = threading.Event()
+        channel.add_on_cancel_callback(lambda frame: cancelled.set())
         channel.basic_qos(prefetch_count=50)
         channel.basic_consume("orders", on_order)
-        while channel.is_open:
+        while channel.is_open and not cancelled.is_set():
             time.sleep(0.05)

@@ -1,4 +1,4 @@
-# Refused with: Of 1,300 orders: observed:
+# Refused with: sent an order again. The order was charged 2 times
 from labsupport.course import capstone
 
 

@@ -1,0 +1,11 @@
+# Refused with: at the same moment. The order was charged 2 times
+from labsupport.course import capstone
+
+
+def handle(db, delivery):
+    query = "SELECT 1 FROM handled WHERE message_id = ?"
+    if db.execute(query, (delivery.id,)).fetchone():
+        return
+    with db:
+        db.execute("INSERT OR IGNORE INTO handled VALUES (?)", (delivery.id,))
+        capstone.charge(db, delivery)
