@@ -43,7 +43,12 @@ def test_each_exercise_has_two_right_answers_and_three_different_mistakes(lesson
 @pytest.mark.parametrize(
     ("lesson", "name"),
     [
-        pytest.param(lesson, name, id=f"{lesson.name[:2]}-{name}", marks=pytest.mark.slow)
+        pytest.param(
+            lesson,
+            name,
+            id=f"{lesson.name[:2]}-{name}",
+            marks=[pytest.mark.slow] * bool(facts(lesson)["nodes"]),
+        )
         for lesson in lessons()
         for name in stubs(lesson)
     ],
