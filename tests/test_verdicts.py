@@ -3,12 +3,14 @@
 import linecache
 import threading
 import time
+from threading import Event
 
 import pytest
 
 import labsupport
 from labsupport import LabError
 from labsupport.learning import watchdog
+from labsupport.waiting import poll
 
 CHECKS = """
 from labsupport.learning.checking import eventually, open_channel, send, watch
@@ -103,3 +105,25 @@ def test_the_three_verdicts_look_different_and_text_stays_text(judge):
     bodies = ("channel.queue_purge('q')", "raise NotImplementedError", "raise ValueError('<b>')")
     pages = [judge("in_kernel", [body])._repr_html_() for body in bodies]
     assert len({page[: page.index("</b>")] for page in pages}) == 3 and "&lt;b&gt;" in pages[2]
+
+
+def test_an_endless_answer_may_go_on_but_not_a_callback_on_its_own_thread(monkeypatch):
+    monkeypatch.setattr(watchdog, "STUCK_SECONDS", 0.1)
+    source = """
+def idle(event): event.wait()
+def got(event): event.wait()
+def consume(first, second):
+    idle(first)
+    call_back(got, second)
+"""
+    names = {"call_back": lambda function, event: function(event)}
+    exec(source, names)
+    dog, first, second = watchdog.Watchdog(names["consume"], endless=True), Event(), Event()
+    threading.Thread(target=names["consume"], args=(first, second)).start()
+    with pytest.raises(TimeoutError):
+        poll(dog.look, 0.4, str)
+    first.set()
+    with pytest.raises(watchdog.StuckError) as caught:
+        poll(dog.look, 10, str)
+    second.set()
+    assert caught.value.frames[-1].name == "got"

@@ -5,6 +5,7 @@ An answer uses the notebook's names, so it runs in the kernel, on whichever thre
 
 import ctypes
 import inspect
+import itertools
 import sys
 import threading
 import time
@@ -53,7 +54,7 @@ class Watchdog:
         self._first_seen = {call: self._first_seen.get(call, now) for call in calls}
         # The newest first: a callback that is stuck makes its caller wait too.
         for call, since in reversed(self._first_seen.items()):
-            if now - since > STUCK_SECONDS and call.f_code is not self._endless:
+            if now - since > STUCK_SECONDS:
                 places = ((frame, frame.f_lineno or 0) for frame in calls[call])
                 raise StuckError(list(traceback.StackSummary.extract(places)))
 
@@ -76,6 +77,13 @@ class Watchdog:
             tops = sys._current_frames()
         for thread in set(threading.enumerate()) - self._bystanders:
             if top := tops.get(thread.ident or 0):
-                stack = (frame for frame, _ in traceback.walk_stack(top))
-                if own := [frame for frame in stack if frame.f_globals is self._namespace]:
-                    yield thread.ident or 0, own[::-1]
+                stack = [frame for frame, _ in traceback.walk_stack(top)][::-1]
+                stack = list(itertools.dropwhile(lambda frame: not self._is_own(frame), stack))
+                if stack and stack[0].f_code is self._endless:
+                    # Only what a library calls back from there, as BlockingConnection does.
+                    stack = list(itertools.dropwhile(self._is_own, stack))
+                if own := list(filter(self._is_own, stack)):
+                    yield thread.ident or 0, own
+
+    def _is_own(self, frame: FrameType) -> bool:
+        return frame.f_globals is self._namespace
