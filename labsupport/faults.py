@@ -146,13 +146,14 @@ def begin_cell() -> None:
     _inbox.from_earlier_cells = list(_inbox.faults)
 
 
-def forget_outdated() -> None:
+def raise_unless_outdated() -> None:
     """Neither an earlier cell's failure nor a lost connection stops a fresh start."""
     _inbox.handler_errors.clear()
     _inbox.faults = [each for each in _inbox.faults if not is_loss(each)]
     if old := [each for each in _inbox.faults if each in _inbox.from_earlier_cells]:
         print(f"This went wrong after an earlier cell had ended: {old[0]}", file=sys.stderr)
         _inbox.faults = [each for each in _inbox.faults if each not in old]
+    raise_first()
 
 
 def forget_all() -> None:

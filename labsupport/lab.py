@@ -229,7 +229,7 @@ class Lab:
             self._private.restore()
         self._find_sandbox().reset()
         self._equip()
-        faults.raise_first()
+        faults.raise_unless_outdated()
 
     def close(self) -> None:
         """End all that the lesson started and put on the broker. Then raise, as `reset` does."""
@@ -240,7 +240,7 @@ class Lab:
         if self._private:
             self._private.discard()
             self._private = None
-        faults.raise_first()
+        faults.raise_unless_outdated()
 
     def __enter__(self) -> Self:
         return self
@@ -288,7 +288,6 @@ class Lab:
         if self._equipment:
             self._equipment.discard()
             self._equipment = None
-        faults.forget_outdated()
 
     def _rest(self) -> None:
         if self._sandbox and not (self._equipment and self._equipment.has_workers):

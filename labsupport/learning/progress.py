@@ -72,6 +72,7 @@ class Progress:
         rows, to_review = [], self.to_review()
         for lesson, names in exercises.items():
             tried = [each for each in verdicts if each["lesson"] == lesson]
+            tried = [each for each in tried if each["name"] in names or not names]
             solved = {each["name"] for each in tried if each.get("status") == "solved"}
             # Reversed, so that the first answer to a question is the one that stays.
             first = {e["name"]: e.get("right") for e in predictions[::-1] if e["lesson"] == lesson}

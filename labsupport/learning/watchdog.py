@@ -73,17 +73,19 @@ class Watchdog:
 
     def _running(self) -> Iterator[tuple[int, list[FrameType]]]:
         """Each thread that is inside the learner's code, with those frames, outermost first."""
-        with garbage.not_collected():  # A collection in this call can deadlock Python 3.11.
-            tops = sys._current_frames()
+        with garbage.not_collected():  # In Python 3.11 a collection here can deadlock or corrupt.
+            stacks = {
+                ident: [frame for frame, _ in traceback.walk_stack(top)][::-1]
+                for ident, top in sys._current_frames().items()
+            }
         for thread in set(threading.enumerate()) - self._bystanders:
-            if top := tops.get(thread.ident or 0):
-                stack = [frame for frame, _ in traceback.walk_stack(top)][::-1]
-                stack = list(itertools.dropwhile(lambda frame: not self._is_own(frame), stack))
-                if stack and stack[0].f_code is self._endless:
-                    # Only what a library calls back from there, as BlockingConnection does.
-                    stack = list(itertools.dropwhile(self._is_own, stack))
-                if own := list(filter(self._is_own, stack)):
-                    yield thread.ident or 0, own
+            stack = stacks.get(thread.ident or 0, [])
+            stack = list(itertools.dropwhile(lambda frame: not self._is_own(frame), stack))
+            if stack and stack[0].f_code is self._endless:
+                # Only what a library calls back from there, as BlockingConnection does.
+                stack = list(itertools.dropwhile(self._is_own, stack))
+            if own := list(filter(self._is_own, stack)):
+                yield thread.ident or 0, own
 
     def _is_own(self, frame: FrameType) -> bool:
         return frame.f_globals is self._namespace

@@ -96,8 +96,12 @@ def _read(path: Path) -> Any:
 def _digest(notebook: Any) -> str:
     """Of all that a learner can add. JupyterLab changes other things on merely opening a file."""
     work = [
-        ["".join(cell["source"]), cell.get("execution_count"), bool(cell.get("outputs"))]
-        + [cell["metadata"].get(key) for key in ("prediction", "my_prediction")]
+        ["".join(cell["source"])]
+        + [
+            cell.get(key) or None
+            for key in ("cell_type", "execution_count", "outputs", "attachments")
+        ]
+        + [cell["metadata"].get(key) or None for key in ("tags", "prediction", "my_prediction")]
         for cell in notebook["cells"]
     ]
     return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:16]

@@ -27,7 +27,7 @@ class NoSuchQueueError(LabError):
     def __init__(self, queue: str, names: Iterable[str]) -> None:
         super().__init__(
             f"There is no queue named {queue!r}. This lesson's queues are {sorted(names)}. "
-            "Check the name, or run the cell that declares it."
+            "Check the name, and that it was declared. An exclusive queue goes with its connection."
         )
 
 
