@@ -5,14 +5,17 @@ import io
 import json
 from dataclasses import replace
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import labsupport
 from labsupport import LabError
 from labsupport.broker.address import parse_url
 from labsupport.broker.discovery import find_broker
 from labsupport.broker.handshake import brief_channel
-from labsupport.learning import predictions
+from labsupport.learning import predictions, reporting
+from labsupport.learning.lessons import find_lesson
 from labsupport.learning.reporting import QUEUE, SeatReport
 from labsupport.tools.classroom import Classroom
 from support import api_of, rabbitlab, succeeded
@@ -67,6 +70,34 @@ def test_done_stuck_and_idle_are_told_apart_and_survive_a_reset(room):
     assert lines[1].endswith("FAILING tell_warehouse for 0 min (try 3)")
 
 
+def test_each_failing_exercise_keeps_its_count_and_the_lesson_is_the_latest(room):
+    room.sit(1)
+    with labsupport.open_lab("13-prefetch"):
+        for name in "abab":
+            reporting.report_verdict("14-durability", name, solved=False)
+        reporting.report_verdict("14-durability", "c", solved=True)
+        row = room.status()[0]
+        assert row["lesson"] == "14-durability"
+        assert [(each["exercise"][-1], each["tries"]) for each in row["failing"]] == [
+            ("b", 2),
+            ("a", 2),
+        ]
+    with labsupport.open_lab("15-idempotency"):
+        assert room.status()[0]["lesson"] == "15-idempotency"
+        assert "FAILING" not in room.command("status")
+    assert room.command("export").count(",failing") == 2
+
+
+def test_an_untouched_exercise_to_mend_is_no_attempt(room, tmp_path):
+    room.sit(1)
+    notebook = nbformat.read(find_lesson("02"), 4)
+    mend = next(cell for cell in notebook.cells if "def start_careful_packer" in cell.source)
+    edited = nbformat.v4.new_code_cell(f"# My first try\n{mend.source}")
+    notebook.cells = [notebook.cells[1], mend, edited]
+    NotebookClient(notebook).execute(cwd=tmp_path)
+    assert [each["tries"] for each in room.status()[0]["failing"]] == [1]
+
+
 def test_the_tally_counts_first_answers_and_the_export_keeps_text_as_text(room):
     for seat, said in (1, "The queue keeps all three"), (2, "=1+1\x1b[2J"), (1, "a second try"):
         room.sit(seat)
@@ -75,7 +106,7 @@ def test_the_tally_counts_first_answers_and_the_export_keeps_text_as_text(room):
     assert "2 of 3 seats" in tally and "\x1b" not in tally and "second try" not in tally
     assert "1 ██████████ The queue keeps all three" in " ".join(tally.split())
     rows = list(csv.DictReader(io.StringIO(room.command("export"))))
-    assert [row["result"] for row in rows] == ["The queue keeps all three", "'=1+1?[2J"]
+    assert [row["result"] for row in rows] == ["The queue keeps all three", "'=1+1?[2J", ""]
 
 
 def test_a_seat_can_neither_read_anothers_report_nor_write_it(room):

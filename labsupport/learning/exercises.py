@@ -1,6 +1,8 @@
 """Run a learner's answer against the broker and say what happened."""
 
 import contextlib
+import inspect
+import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -40,8 +42,8 @@ def check(lab: Lab, answer: Answer) -> Verdict:
                 "praise, and refuses an answer with expect() or WrongError."
             )
         verdict = Verdict("solved", f"Solved. {praise}")
-    if verdict.status != "unsolved":
-        lesson = checks.parent.name
+    lesson = checks.parent.name
+    if verdict.status != "unsolved" and not _is_as_given(answer, lesson):
         if folder := workspace_here():
             Progress(folder).add("verdict", lesson, name, status=verdict.status)
         reporting.report_verdict(lesson, name, solved=bool(verdict))
@@ -110,6 +112,15 @@ def _run_watched(judge: Callable[[Lab, Answer], str], lab: Lab, answer: Answer) 
             lab.disconnect()
         watchdog.stop()  # Deliveries that were waiting have had their turn by now.
         faults.forget_all()
+
+
+def _is_as_given(answer: Answer, lesson: str) -> bool:
+    """Run All checks an exercise to mend that nobody has touched, which is no attempt."""
+    with contextlib.suppress(OSError, TypeError):
+        cells = json.loads((NOTEBOOKS / f"{lesson}.ipynb").read_bytes())["cells"]
+        whole_cell = "".join(inspect.findsource(answer)[0]).strip()
+        return any("".join(cell["source"]).strip() == whole_cell for cell in cells)
+    return False
 
 
 def _require_sound_broker(lab: Lab) -> None:

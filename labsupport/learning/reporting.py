@@ -16,7 +16,7 @@ from labsupport.broker.management import Management
 from labsupport.errors import LabError
 from labsupport.learning.progress import UNRECORDED
 from labsupport.sandbox.base import OWN_PREFIX
-from labsupport.sandbox.seat import is_seat
+from labsupport.sandbox.seat import is_seat, lessons_in_seats
 
 QUEUE = f"{OWN_PREFIX}report"
 MAX_BYTES = 100_000
@@ -28,11 +28,12 @@ class SeatReport:
     """Exercises and questions are named LESSON/NAME."""
 
     lesson: str = ""
+    """Of the latest verdict or prediction. Some lessons run on nodes of the learner's own."""
+    lesson_in_seat: str = ""
+    """The one that held the seat at that time. If another does now, it was opened since."""
     solved: list[str] = field(default_factory=list)
-    failing: str = ""
-    """The exercise that was last refused, until one is solved."""
-    failing_since: float = 0
-    tries: int = 0
+    failing: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """When each was first refused, and how often. The one that was tried last comes last."""
     said: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -50,10 +51,9 @@ class SeatReport:
             sent = json.loads(api.post("queues", vhost, QUEUE, "get", body=peek)[0]["payload"])
             return cls(
                 str(sent["lesson"]),
+                str(sent["lesson_in_seat"]),
                 [str(name) for name in sent["solved"]],
-                str(sent["failing"]),
-                int(sent["failing_since"]),
-                int(sent["tries"]),
+                {name: (int(since), int(n)) for name, (since, n) in sent["failing"].items()},
                 {name: str(said) for name, said in sent["said"].items()},
             )
         return cls()
@@ -70,13 +70,11 @@ def report_verdict(lesson: str, name: str, *, solved: bool) -> None:
     with _own_report(lesson) as report:
         if (exercise := f"{lesson}/{name}") in report.solved:
             return
+        since, tries = report.failing.pop(exercise, (int(time.time()), 0))
         if solved:
             report.solved.append(exercise)
-            report.failing = ""
-        elif exercise == report.failing:
-            report.tries += 1
         else:
-            report.failing, report.failing_since, report.tries = exercise, time.time(), 1
+            report.failing[exercise] = (since, tries + 1)
 
 
 def report_prediction(lesson: str, name: str, said: str | float) -> None:
@@ -94,6 +92,7 @@ def _own_report(lesson: str) -> Iterator[SeatReport]:
             api = Management(url, address.user, address.password, patience=PATIENCE)
             if is_seat(api, address.vhost):
                 report, place = SeatReport.fetch(api, address.vhost), (api, address.vhost)
+                report.lesson_in_seat = lessons_in_seats(api).get(address.vhost, "")
     report.lesson = lesson
     yield report
     if place:

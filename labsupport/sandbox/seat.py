@@ -198,6 +198,15 @@ def is_seat(api: Management, vhost: str) -> bool:
     return any(each["name"] == vhost and SEAT_TAG in each["tags"] for each in listed)
 
 
+def lessons_in_seats(api: Management) -> dict[str, str]:
+    """For each seat that this login can see, the lesson that is open there."""
+    return {
+        each["vhost"]: each["name"].removeprefix(TURN_MARKER).rpartition("-")[0]
+        for each in api.get("exchanges", columns="vhost,name")
+        if each["name"].startswith(TURN_MARKER)
+    }
+
+
 def is_at_cap(queue: Facts) -> bool:
     """Takes SIZE_COLUMNS. The broker's own limit leaves out Unacked messages, and this does not."""
     messages, size = queue.get("messages", 0), queue.get("message_bytes", 0)

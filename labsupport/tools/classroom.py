@@ -95,12 +95,8 @@ class Classroom:
         return reports
 
     def status(self) -> list[dict[str, Any]]:
-        rows = {name: _row(name, report) for name, report in self.reports().items()}
-        for exchange in self._api.get("exchanges", columns="vhost,name"):
-            if (row := rows.get(exchange["vhost"])) and exchange["name"].startswith(
-                caps.TURN_MARKER
-            ):
-                row["lesson"] = exchange["name"].removeprefix(caps.TURN_MARKER).rpartition("-")[0]
+        opened = caps.lessons_in_seats(self._api)
+        rows = {s: _row(s, report, opened.get(s, "")) for s, report in self.reports().items()}
         for connection in self._api.get("connections", columns="vhost"):
             if row := rows.get(connection["vhost"]):
                 row["connections"] += 1
@@ -223,14 +219,16 @@ def require_seat_count(count: int) -> None:
         raise LabError(f"--seats must be from 1 to {MAX_SEATS}, not {count}.")
 
 
-def _row(seat: str, report: SeatReport) -> dict[str, Any]:
-    seconds = max(0, int(time.time()) - int(report.failing_since))
-    failing = {"exercise": report.failing, "seconds": seconds, "tries": report.tries}
+def _row(seat: str, report: SeatReport, opened: str) -> dict[str, Any]:
+    now = int(time.time())
     return {
         "seat": seat,
-        "lesson": report.lesson,
+        "lesson": opened if opened not in ("", report.lesson_in_seat) else report.lesson or opened,
         "solved": report.solved,
-        "failing": failing if report.failing else None,
+        "failing": [
+            {"exercise": exercise, "seconds": max(0, now - since), "tries": tries}
+            for exercise, (since, tries) in reversed(report.failing.items())
+        ],
         "connections": 0,
         "queues": {},
         "at_cap": [],

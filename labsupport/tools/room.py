@@ -16,14 +16,15 @@ BAR_WIDTH = 30
 def status_table(rows: list[dict[str, Any]]) -> str:
     lines = [f"{'seat':10}{'lesson':23}{'solved':>6}{'connections':>13}  now"]
     for row in rows:
-        notes = []
-        if failing := row["failing"]:
-            name, tries = failing["exercise"].rpartition("/")[2], failing["tries"]
-            notes.append(f"FAILING {name} for {failing['seconds'] // 60} min (try {tries})")
-        if here := [
-            e.partition("/")[2] for e in row["solved"] if e.startswith(f"{row['lesson']}/")
-        ]:
-            notes.append(f"solved {', '.join(here)}")
+        here = f"{row['lesson']}/"
+        notes = [
+            f"FAILING {each['exercise'].removeprefix(here)} for {each['seconds'] // 60} min "
+            f"(try {each['tries']})"
+            for each in row["failing"]
+            if each["exercise"].startswith(here)
+        ]
+        if solved := [name.removeprefix(here) for name in row["solved"] if name.startswith(here)]:
+            notes.append(f"solved {', '.join(solved)}")
         queues = (
             f"{name!r}: {depth}" + " (AT ITS CAP)" * (name in row["at_cap"])
             for name, depth in row["queues"].items()
@@ -52,15 +53,15 @@ def tally(reports: dict[str, SeatReport], lesson: str, number: int | None) -> st
 
 
 def as_csv(reports: dict[str, SeatReport]) -> str:
-    """A row for each exercise that is solved or failing, and for each prediction."""
+    """A row for each exercise that is solved or failing, each prediction, and each idle seat."""
     sheet = io.StringIO()
     writer = csv.writer(sheet, lineterminator="\n")
     writer.writerow(["seat", "kind", "lesson", "name", "result"])
     for seat, report in reports.items():
         results = [("exercise", name, "solved") for name in report.solved]
-        results += [("exercise", report.failing, "failing")] * bool(report.failing)
+        results += [("exercise", name, "failing") for name in report.failing]
         results += [("prediction", name, said) for name, said in report.said.items()]
-        for kind, name, result in results:
+        for kind, name, result in results or [("", "", "")]:
             writer.writerow(map(_inert, [seat, kind, *name.partition("/")[::2], result]))
     return sheet.getvalue()
 
