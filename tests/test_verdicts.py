@@ -1,6 +1,7 @@
 """Every answer gets a verdict, and a fault of the lab's is never one."""
 
 import linecache
+import sys
 import threading
 import time
 from threading import Event
@@ -11,6 +12,7 @@ import labsupport
 from labsupport import LabError
 from labsupport.learning import watchdog
 from labsupport.waiting import poll
+from support import run, succeeded
 
 CHECKS = """
 from labsupport.learning.checking import eventually, open_channel, send, watch
@@ -127,3 +129,25 @@ def consume(first, second):
         poll(dog.look, 10, str)
     second.set()
     assert caught.value.frames[-1].name == "got"
+
+
+def test_the_watchdog_survives_the_collector():
+    """Python 3.11 deadlocks if a threading.local is collected while the frames are being read."""
+    script = """
+import gc, threading, time
+from labsupport.learning.watchdog import Watchdog
+def busy():
+    while True:
+        (lambda: time.sleep(0.0001))()
+dog = Watchdog(busy)
+for _ in range(4):
+    threading.Thread(target=busy, daemon=True).start()
+for turn in range(3000):
+    cycle = [threading.local()]
+    cycle.append(cycle)
+    del cycle
+    gc.set_threshold(1 + turn % 20)
+    list(dog._running())
+    time.sleep(0.0002)
+"""
+    succeeded(run(sys.executable, "-c", script, timeout=120))
