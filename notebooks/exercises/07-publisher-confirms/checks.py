@@ -1,3 +1,5 @@
+from typing import Any
+
 from pika.exceptions import StreamLostError
 
 from labsupport import faults
@@ -9,9 +11,9 @@ from labsupport.learning.checking import (
     expect,
     open_channel,
     orders,
-    run_on_channel,
     send,
 )
+from labsupport.link.link import Link
 
 
 def publish_one(lab: Lab, answer: Answer) -> str:
@@ -44,11 +46,64 @@ def publish_one(lab: Lab, answer: Answer) -> str:
         expect(f"For {case}, you returned:", said, outcome)
     stored = [case for case, link, *_ in cases if link]
     expect("The queue 'orders' holds:", lab.drain("orders"), stored)
-    return "All four outcomes got their right names, and so did a cut connection."
+
+    praise = "All four outcomes got their right names, and so did a cut connection"
+    try:
+        _publish_into_silence(lab, answer)
+    except TimeoutError:
+        # It neither hangs nor names a wrong outcome, and lab.wait_until ends this way.
+        return (
+            f"{praise}. When the network went silent, your code gave up by raising "
+            'TimeoutError. That means "unknown", and it is better to return it.'
+        )
+    return f"{praise} and a silent one."
+
+
+def _publish_into_silence(lab: Lab, answer: Answer) -> None:
+    link = lab.link()
+    with lab.connect(via=link) as connection:
+        _stall_at_publish(connection, link)
+        try:
+            said = answer(connection, "", "orders", "into silence")
+            could_have_heard = not link.is_stalled
+        finally:
+            link.resume()
+    if not (could_have_heard and said == "confirmed"):
+        case = "For a network that went silent, with the connection still open,"
+        expect(f"{case} you returned:", said, "unknown")
+
+
+def _stall_at_publish(connection: Any, link: Link) -> None:
+    """Opening a channel and closing it need the broker, so the stall lies between."""
+    new_channel = connection.channel
+
+    def after(step: Answer, method: Answer) -> Answer:
+        def call(*args: Any, **kw: Any) -> Any:
+            step()
+            return method(*args, **kw)
+
+        return call
+
+    def channel(*args: Any, **kw: Any) -> Any:
+        opened = new_channel(*args, **kw)
+        opened.basic_publish = after(link.stall, opened.basic_publish)
+        opened.close = after(link.resume, opened.close)
+        return opened
+
+    connection.channel = channel
 
 
 def declare_gift_wrap(lab: Lab, answer: Answer) -> str:
-    run_on_channel(lab, answer)
+    link = lab.link()
+    with open_channel(lab, via=link) as channel:
+        answer(channel)
+    for frame in link.frames("Queue.Declare"):
+        kind = (frame.method.arguments or {}).get("x-queue-type", "classic")
+        if frame.method.queue == "gift-wrap" and kind != "classic":
+            raise WrongError(
+                f"The queue is not classic: you declared it with x-queue-type {kind!r}."
+            )
+
     report = send(lab, "gift-wrap", orders(8))
     if report.returned:
         raise WrongError(

@@ -9,7 +9,7 @@ def publish_one(connection, exchange, routing_key, body):
     channel.basic_publish(exchange, routing_key, body, mandatory=True)
 
     # pika has no callback for a closed channel, so look at it now and then.
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 3
     while not confirms and channel.is_open and time.monotonic() < deadline:
         time.sleep(0.005)
 
