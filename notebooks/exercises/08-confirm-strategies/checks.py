@@ -1,5 +1,5 @@
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -57,11 +57,18 @@ def publish_invoices(lab: Lab, answer: Answer) -> str:
     _new_queue(lab, room=1)
     with open_channel(lab) as channel:
         race = "When a confirm came before basic_publish had returned,"
+        advice = "Record each message first, and then publish it."
         try:
             nacked = answer(_SlowToReturn(channel), orders(3), 2)
         except TimeoutError:
-            raise WrongError(f"{race} your code went on waiting for it.") from None
-        expect(f"{race} you returned:", sorted(_texts(nacked)), orders(3)[1:])
+            raise WrongError(
+                f"{race} your code went on waiting for it. {advice}"
+            ) from None
+        expect(
+            f"{race} you lost track. {advice} You returned:",
+            sorted(_texts(nacked)),
+            orders(3)[1:],
+        )
     return "Your publishes overlapped, within each window, and no nack was missed."
 
 
@@ -144,7 +151,7 @@ def resend_failed(lab: Lab, answer: Answer) -> str:
 
     _new_queue(lab, room=4)
     given_up, _ = _resend(
-        link, answer, 10, 3, lambda: received.extend(lab.drain("invoices"))
+        link, answer, orders(10), 3, lambda: received.extend(lab.drain("invoices"))
     )
     received += lab.drain("invoices")
     case = "With room for 4 of 10, and a consumer that catches up during back_off(),"
@@ -156,58 +163,103 @@ def resend_failed(lab: Lab, answer: Answer) -> str:
 
     for resends in (2, 0, 4):
         _new_queue(lab, room=1)
-        given_up, sent = _resend(link, answer, 3, resends)
+        given_up, sent = _resend(link, answer, orders(3), resends)
         case = f"With resends={resends} and a queue that stays full after the first,"
         wanted = dict(zip(orders(3), (1, resends + 1, resends + 1), strict=True))
-        expect(f"{case} each was sent this often:", sent, wanted)
+        expect(
+            f"{case} each was sent this often:",
+            dict(Counter(body for body, _ in sent)),
+            wanted,
+        )
         expect(f"{case} you returned:", given_up, orders(3)[1:])
+
+    _new_queue(lab, room=1)
+    given_up, sent = _resend(link, answer, orders(1) * 3, 1)
+    case = "With three invoices that have equal bodies, room for one, and resends=1,"
+    uses = sorted(Counter(message_id for _, message_id in sent).values())
+    expect(f"{case} each needs its own ID. Sends under each ID:", uses, [1, 2, 2])
+    expect(f"{case} you returned:", given_up, orders(1) * 2)
 
     _new_queue(lab, room=100)
     link.cut_at("Basic.Publish", nth=3)
-    given_up, _ = _resend(link, answer, 3, 2)
+    given_up, _ = _resend(link, answer, orders(3), 2)
     case = "With a connection that was cut at the third invoice,"
     expect(f"{case} the queue got:", sorted(set(lab.drain("invoices"))), orders(3))
     expect(f"{case} you returned:", given_up, [])
     return (
-        "Only what was nacked or unknown went again, under its first ID, "
-        "and you gave up when the resends ran out."
+        "Only what was nacked or unknown went again, after a back-off and under its "
+        "first ID, and you gave up when the resends ran out."
     )
 
 
 def _resend(
     link: Link,
     answer: Answer,
-    count: int,
+    bodies: list[str],
     resends: int,
     meanwhile: Answer = lambda: None,
-) -> tuple[list[str], dict[str, int]]:
-    """What the answer gave up on, and how often each invoice was on the wire."""
-    pauses, earlier = 0, len(link.frames("Basic.Publish"))
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """What the answer gave up on, and the body and ID of each publish on the wire."""
+    pauses: list[int] = []  # How many publishes came before each.
+    earlier = len(link.frames("Basic.Publish"))
 
     def back_off() -> None:
-        nonlocal pauses
-        if (pauses := pauses + 1) > 50:
+        pauses.append(publisher.taken)
+        if len(pauses) > 50:
             raise WrongError(f"With resends={resends}, you backed off over 50 times.")
         meanwhile()
 
-    bodies = [body.encode() for body in orders(count)]
-    with ConfirmedPublisher(link.url) as publisher:
-        given_up = _texts(answer(publisher, bodies, resends, back_off))
+    with _CountingPublisher(link.url) as publisher:
+        encoded = [body.encode() for body in bodies]
+        given_up = _texts(answer(publisher, encoded, resends, back_off))
         rest = publisher.flush()
     if rest.confirmed or rest.failures:
         raise WrongError("You returned without asking how your last publishes ended.")
 
-    ids = defaultdict(list)
-    for frame in link.frames("Basic.Publish")[earlier:]:
-        ids[frame.body.decode()].append(frame.properties.message_id)
-    for body, used in ids.items():
-        if len(set(used)) > 1:
+    frames = link.frames("Basic.Publish")[earlier:]
+    sent = [(frame.body.decode(), frame.properties.message_id) for frame in frames]
+    if len(set(bodies)) == len(bodies):  # Only then does a body name its invoice.
+        _require_one_id_each(sent)
+        if not link.cuts:  # A cut keeps some publishes off the wire.
+            _require_pause_before_resends([body for body, _ in sent], pauses)
+    return sorted(given_up), sent
+
+
+class _CountingPublisher(ConfirmedPublisher):
+    """Counts each call, since its frame can leave after a later back_off()."""
+
+    taken = 0
+
+    def _prepare(self, *args: Any, **kw: Any) -> Any:
+        message = super()._prepare(*args, **kw)
+        self.taken += 1
+        return message
+
+
+def _require_one_id_each(sent: list[tuple[str, str]]) -> None:
+    ids: dict[str, str] = {}
+    for body, message_id in sent:
+        if ids.setdefault(body, message_id) != message_id:
             raise WrongError(
                 f"{body!r} was resent under a new ID, so no consumer could spot a copy."
             )
-    if len({used[0] for used in ids.values()}) < len(ids):
+    if len(set(ids.values())) < len(ids):
         raise WrongError("Different invoices share an ID, and would pass for copies.")
-    return sorted(given_up), {body: len(used) for body, used in ids.items()}
+
+
+def _require_pause_before_resends(sent: list[str], pauses: list[int]) -> None:
+    last: dict[str, int] = {}
+    for now, body in enumerate(sent):
+        if body in last and not any(last[body] < pause <= now for pause in pauses):
+            why = (
+                "Back off before a resend, not after."
+                if pauses
+                else "You never called it."
+            )
+            raise WrongError(
+                f"{body!r} went again with no back_off() since its last try. {why}"
+            )
+        last[body] = now
 
 
 def _new_queue(lab: Lab, room: int) -> None:

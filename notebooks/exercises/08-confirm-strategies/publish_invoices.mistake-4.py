@@ -1,4 +1,4 @@
-# Refused with: When a confirm came before basic_publish had returned
+# Refused with: Record each message first
 def publish_invoices(channel, bodies, window):
     pending, nacked = {}, []
 

@@ -1,4 +1,4 @@
-# Refused with: these never arrived
+# Refused with: no back_off() since its last try. You never called it.
 def resend_failed(publisher, bodies, resends, back_off):
     messages = [(body, None) for body in bodies]
     for _ in range(resends + 1):
