@@ -45,9 +45,10 @@ def _rate_with(lab: Lab, window: int, rtt_ms: int) -> float:
 
 def confirmed_rate(lab: Lab, answer: Answer) -> str:
     declare(lab, "timed")
-    for count, rtt_ms in (40, 100), (12, 250):
+    # The small window puts most of the time into publish(), the large one into flush().
+    for count, rtt_ms, window in (40, 100, 8), (12, 250, 100):
         link = lab.link(rtt_ms)
-        with ConfirmedPublisher(link.url) as publisher:
+        with ConfirmedPublisher(link.url, window=window) as publisher:
             start = time.perf_counter()
             claimed: Any = answer(publisher, count)
             whole_call = time.perf_counter() - start
@@ -68,11 +69,12 @@ def confirmed_rate(lab: Lab, answer: Answer) -> str:
         if float(claimed) > 1.1 * count / on_the_wire + 1:
             raise WrongError(
                 f"{measured} the last of {count} confirms came {on_the_wire:.2f} s "
-                "after the first publish. Your clock missed some of that."
+                "after the first publish. Your clock missed some of that. "
+                "Both publish() and flush() can wait."
             )
         if not float(claimed) >= int(0.9 * count / whole_call):
             raise WrongError(
                 f"{measured} your whole call took only {whole_call:.2f} s "
                 f"for {count} messages."
             )
-    return "Over both links, your rate fits a clock that ran until the last confirm."
+    return "On both links, your rate fits the time from first publish to last confirm."
