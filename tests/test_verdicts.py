@@ -147,7 +147,7 @@ for turn in range(3000):
     cycle.append(cycle)
     del cycle
     gc.set_threshold(1 + turn % 20)
-    list(dog._running())
+    assert dog.sees_any
     time.sleep(0.0002)
 """
     succeeded(run(sys.executable, "-c", script, timeout=120))

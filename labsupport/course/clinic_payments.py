@@ -3,10 +3,8 @@
 import contextlib
 import inspect
 import json
-import sys
 import threading
 import time
-import traceback
 from typing import Any
 
 import pika
@@ -39,7 +37,7 @@ def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
         """Each report follows a round trip, so whatever was acked before has reached the broker."""
         with contextlib.suppress(AMQPError, TimeoutError):  # The day ends with a stalled link.
             while True:
-                is_idle = hanging.is_set() or not _is_in_callback(consume)
+                is_idle = hanging.is_set() or not callbacks.sees_any
                 if not channel.queue_declare("orders", passive=True).method.consumer_count:
                     until_subscribed.look()
                 elif is_idle:
@@ -47,7 +45,7 @@ def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
                 time.sleep(0.05)
 
     watch(consume, endless=inspect.isfunction(consume))
-    until_subscribed = Watchdog(consume)
+    callbacks, until_subscribed = Watchdog(consume), Watchdog(consume)
     until_subscribed.include(threading.current_thread())
     parameters = pika.URLParameters(url)
     parameters.client_properties = {"connection_name": "payments"}
@@ -56,13 +54,3 @@ def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
         threading.Thread(target=report_idleness, args=[connection.channel()], daemon=True).start()
         consume(channel, charge)
         run_until_stopped()
-
-
-def _is_in_callback(consume: Part) -> bool:
-    namespace = getattr(consume, "__globals__", None)
-    return any(
-        frame.f_globals is namespace
-        for thread, top in sys._current_frames().items()
-        if thread != threading.main_thread().ident
-        for frame, _ in traceback.walk_stack(top)
-    )

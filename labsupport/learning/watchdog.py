@@ -45,6 +45,11 @@ class Watchdog:
         self._bystanders = set(threading.enumerate())
         self._first_seen: dict[FrameType, float] = {}
 
+    @property
+    def sees_any(self) -> bool:
+        """Whether a thread is inside the learner's code just now."""
+        return any(self._running())
+
     def include(self, thread: threading.Thread) -> None:
         self._bystanders.discard(thread)
 
