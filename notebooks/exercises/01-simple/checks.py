@@ -44,4 +44,8 @@ def take_orders(lab: Lab, answer: Answer) -> str:
             lab.counts("orders").total,
             len(left),
         )
+    send(lab, "orders", bodies := ["order 7", "", "order 8"])
+    asked = "Asked for 3 messages, of which one has an empty body, you returned:"
+    expect(asked, run_on_channel(lab, answer, 3), bodies)
+    expect("Messages left after you disconnected:", lab.counts("orders").total, 0)
     return "You took what was asked for, and it stayed taken."
