@@ -1,8 +1,10 @@
 import contextlib
 import queue
 import threading
+from collections.abc import Iterator
 from typing import Any
 
+from labsupport import faults
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
     PATIENCE,
@@ -89,9 +91,81 @@ def _not_to_be_packed(body: str) -> WrongError:
     return WrongError(f"pack() was given {body!r}, which was not waiting to be packed.")
 
 
+def _take_over(lab: Lab, answer: Answer) -> None:
+    """Give the packer an order that another one took and never finished."""
+    send(lab, "orders", orders(1))
+    with open_channel(lab) as other_packer:
+        other_packer.basic_get("orders")
+    lab.wait_for("orders", ready=1)
+    packed: list[object] = []
+    with open_channel(lab) as channel, contextlib.suppress(WaitTimeoutError):
+        answer(channel, packed.append)
+        lab.wait_until(lambda: not lab.counts("orders").total, PATIENCE)
+    lab.drain("orders")
+    if not packed:
+        raise WrongError(
+            "Another packer died holding 'order 1', and yours never packed it. "
+            "A redelivered order was handed out before, but may not have been finished."
+        )
+
+
+class _OutOfTapeError(Exception):
+    """What the check's `pack` raises on purpose."""
+
+
+def _is_planned(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    return isinstance(error, _OutOfTapeError) or _is_planned(error.__cause__)
+
+
+@contextlib.contextmanager
+def _overlooking_the_planned_error() -> Iterator[None]:
+    """It may end a callback, or a thread of the packer's own."""
+    report = threading.excepthook
+    threading.excepthook = lambda end: _is_planned(end.exc_value) or report(end)
+    try:
+        with faults.ignoring(_is_planned):
+            yield
+    finally:
+        threading.excepthook = report
+
+
+def _run_out_of_tape(lab: Lab, answer: Answer) -> None:
+    """`pack` raises once. That order must be packed later, or still be in a queue."""
+    has_raised, packed = threading.Event(), threading.Event()
+
+    def pack(body: bytes | str) -> None:
+        if body not in (b"order 1", "order 1"):
+            return
+        if not has_raised.is_set():
+            has_raised.set()
+            raise _OutOfTapeError("The check made pack() fail on purpose.")
+        packed.set()
+
+    send(lab, "orders", orders(2))
+    with _overlooking_the_planned_error(), open_channel(lab) as channel:
+        answer(channel, pack)
+        with contextlib.suppress(WaitTimeoutError):
+            lab.wait_until(has_raised.is_set, PATIENCE)
+            # Closing waits for the callbacks. This is for an ack from another thread.
+            lab.wait_until(lambda: not lab.counts("orders").total, 1)
+    queues = lab.broker.api.get("queues", lab.address.vhost)
+    kept = [q["name"] for q in queues if q["durable"] and not q["exclusive"]]
+    if not (
+        packed.is_set() or any("order 1" in body for q in kept for body in lab.drain(q))
+    ):
+        raise WrongError(
+            "pack() raised an exception on 'order 1', and that order is lost. The "
+            "broker was told to forget it, though it had never been packed."
+        )
+
+
 def start_packer(lab: Lab, answer: Answer) -> str:
     _shift(lab, answer, orders(1), limit=2)
     _shift(lab, answer, orders(6), limit=2)
+    _take_over(lab, answer)
+    _run_out_of_tape(lab, answer)
     return "It never held more than two, and each order was safe until it was packed."
 
 
@@ -100,4 +174,6 @@ def start_careful_packer(lab: Lab, answer: Answer) -> str:
     _shift(lab, answer, ["order 1"])
     mixed = ["order 1", "cancelled 2", "cancelled 3", "order 4", "order 5"]
     _shift(lab, answer, mixed)
+    _take_over(lab, answer)
+    _run_out_of_tape(lab, answer)
     return "The cancelled orders are gone, and each other one was safe until packed."
