@@ -14,6 +14,14 @@ from labsupport.learning.checking import (
 )
 from labsupport.waiting import WaitTimeoutError
 
+# No check can outlast every limit, so these are read from the broker.
+LIMITS = {
+    "x-max-length": "it misses orders once it is full",
+    "x-max-length-bytes": "it misses orders once it is full",
+    "x-message-ttl": "it drops an order that has waited too long",
+    "x-expires": "it is deleted, with its orders, when it has been idle too long",
+}
+
 
 def _open_shop(lab: Lab) -> None:
     with open_channel(lab, "warehouse") as channel:
@@ -39,6 +47,9 @@ def add_loyalty(lab: Lab, answer: Answer) -> str:
         raise WrongError("There is no queue named 'loyalty'.")
     if queue["exclusive"]:
         raise WrongError("The queue 'loyalty' went away with your connection.")
+    for limit, harm in LIMITS.items():
+        if limit in queue["arguments"]:
+            raise WrongError(f"The queue 'loyalty' has an {limit}, so {harm}.")
 
     with open_channel(lab) as last_night:
         last_night.basic_qos(prefetch_count=1)
