@@ -20,6 +20,9 @@ from labsupport.waiting import WaitTimeoutError
 
 # A timeout that must run out, and a slow reply's delay. No fixed wait suits both.
 SHORT, SLOW = 0.3, 2.5
+# A client that keeps only its latest reply may read the right one just in time, but not
+# this many times in a row.
+ROUNDS = 20
 
 
 def serve_prices(lab: Lab, answer: Answer) -> str:
@@ -182,6 +185,11 @@ class _Call:
     def reply(self, text: str) -> None:
         _reply(self.channel, self.request, text)
 
+    def looks_like(self, other: "_Call") -> bool:
+        mine, theirs = self.request, other.request
+        same_id = mine.correlation_id == theirs.correlation_id
+        return bool(same_id and mine.reply_to == theirs.reply_to)
+
     def has_ended(self, seconds: float) -> bool:
         wait([self.outcome], seconds)
         self.lab.raise_faults()
@@ -248,4 +256,20 @@ def connect_to_stock(lab: Lab, answer: Answer) -> str:
         again.reply("0 left")
         last.reply("80 left")
         last.expect_answer("80 left", "just behind a late reply")
-    return "Two calls timed out, and no other call was misled by their late replies."
+
+        given_up = _Call(lab, server, ask, "jug", SHORT)
+        given_up.has_ended(SLOW)
+        given_up.expect_timeout("though no reply had come")
+        retry = _Call(lab, server, ask, "jug", 8)
+        given_up.reply("5 left")
+        if retry.looks_like(given_up):
+            retry.has_ended(SLOW)  # Time to take that reply for its own.
+        retry.reply("4 left")
+        retry.expect_answer("4 left", "after the late reply to the same question")
+
+        for number in range(ROUNDS):
+            call = _Call(lab, server, ask, "mug", 5)
+            call.reply(f"{number} left")
+            given_up.reply("5 jugs left")
+            call.expect_answer(f"{number} left", "just ahead of a late reply")
+    return "Three calls timed out, and no other call was misled by their late replies."
