@@ -139,6 +139,8 @@ def declare_shipping(lab: Lab, answer: Answer) -> str:
             ("shipping", f"{kind}.uk"),
             ("shipping", f"{kind}.fr.chilled"),
             ("", queue),
+            ("shipping", f"{kind}.us.ny.express.fragile.insured"),
+            ("shipping", kind),
         ):
             publish_and_reject(lab, queue, exchange, key)
             what = f"A job with the key {key!r} was rejected."
@@ -154,7 +156,7 @@ def declare_shipping(lab: Lab, answer: Answer) -> str:
         for limit in ("max-length", "max-length-bytes", "message-ttl", "expires"):
             if limit in applied:
                 raise WrongError(
-                    f"'failed-{queue}' has a {limit} of {applied[limit]}, "
+                    f"'failed-{queue}' has {limit!r} set to {applied[limit]}, "
                     "so one day it will drop a job that nobody has seen."
                 )
-    return "Rejected or pushed out, all 16 jobs reached their own team's queue."
+    return "Rejected or pushed out, all 20 jobs reached their own team's queue."

@@ -1,4 +1,4 @@
-# Refused with: has a max-length of 1000
+# Refused with: has 'max-length' set to 1000
 def declare_shipping(channel):
     channel.exchange_declare("shipping", "topic", durable=True)
     for kind in ("parcel", "pallet"):

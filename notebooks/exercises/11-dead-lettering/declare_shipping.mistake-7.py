@@ -1,0 +1,12 @@
+# Refused with: fragile.insured' was rejected. In 'failed-parcels': observed: []
+def declare_shipping(channel):
+    channel.exchange_declare("shipping", "topic", durable=True)
+    channel.exchange_declare("shipping.dead", "topic", durable=True)
+    arguments = {"x-max-length": 3, "x-dead-letter-exchange": "shipping.dead"}
+    for kind in ("parcel", "pallet"):
+        queue, failed = f"{kind}s", f"failed-{kind}s"
+        channel.queue_declare(queue, durable=True, arguments=arguments)
+        channel.queue_bind(queue, "shipping", f"{kind}.#")
+        channel.queue_declare(failed, durable=True)
+        for key in f"{kind}.*", f"{kind}.*.*", queue:
+            channel.queue_bind(failed, "shipping.dead", key)
