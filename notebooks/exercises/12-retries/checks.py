@@ -81,6 +81,13 @@ def labels(order: str, **headers: Any) -> dict[str, Any]:
     return {
         "message_id": order.replace(" ", "-"),
         "content_type": "text/plain",
+        "content_encoding": "utf-8",
+        "correlation_id": "basket-7",
+        "reply_to": "receipts",
+        "type": "order.placed",
+        "app_id": "checkout",
+        "priority": 3,
+        "timestamp": 1_700_000_000,
         "headers": {"shop": "Leeds", **headers},
     }
 
@@ -90,7 +97,12 @@ def expect_labels(order: str, properties: Any) -> None:
     expect("The copy's message ID:", properties.message_id, sent["message_id"])
     shop = (properties.headers or {}).get("shop")
     expect("The sender's header 'shop', in the copy:", shop, sent["headers"]["shop"])
-    expect("The copy's content type:", properties.content_type, sent["content_type"])
+    for name in sorted(sent.keys() - {"message_id", "headers"}):
+        expect(f"The copy's property {name!r}:", getattr(properties, name), sent[name])
+
+
+class StolenCardError(PermanentError):
+    """An application's own kind of permanent error."""
 
 
 def time_to_live(lab: Lab, queue: str) -> int | None:
@@ -131,6 +143,12 @@ def declare_cooling_off(lab: Lab, answer: Answer) -> str:
     expect("Three orders left 'cooling-off'. In 'ready':", arrived, orders(3))
 
     deaths = messages[0].properties.headers["x-death"]
+    for death in deaths:
+        if death["reason"] == "maxlen":
+            raise WrongError(
+                f"A length limit on {death['queue']!r} pushed an order out "
+                "before its time was up, to make room for the next."
+            )
     expired_in = (death["queue"] for death in deaths if death["reason"] == "expired")
     waited = sum(time_to_live(lab, queue) or 0 for queue in expired_in)
     if not 450 <= waited <= 550:
@@ -166,7 +184,7 @@ def replay_parked(lab: Lab, answer: Answer) -> str:
     park(2)
     with open_channel(lab) as channel:
         channel.queue_delete("orders")
-    replay([], 2, "'orders' was deleted, so a copy was returned.")
+    replay([], 2, "The check deleted 'orders' on purpose, so a copy was returned.")
 
     with open_channel(lab) as channel:
         with unheard_publisher(lab, channel, "parked") as (publisher, totals):
@@ -178,7 +196,7 @@ def replay_parked(lab: Lab, answer: Answer) -> str:
     what = "The broker never answered the publisher. Still parked:"
     expect(what, sorted(lab.drain("parked")), orders(2))
     return (
-        "The copies kept their IDs and headers. When one was nacked, returned "
+        "The copies kept their properties. When one was nacked, returned "
         "or never answered, its original stayed parked."
     )
 
@@ -216,11 +234,17 @@ def follow_orders(lab: Lab, answer: Answer, publisher: ConfirmedPublisher) -> No
         places = [queue for queue in TARGETS for _ in copies[queue]]
         expect(f"{what} A copy went to:", places, [target])
         lab.wait_for("orders", unacked=0)
-        expect(
-            "You were given one of two orders in hand. Left unacked in 'orders':",
-            lab.drain("orders"),
-            ["another order"],
-        )
+        if "another order" not in (left := lab.drain("orders")):
+            raise WrongError(
+                "The channel had another order in hand, and you acked or dropped "
+                "that one too. Nobody had handled it, so it is lost."
+            )
+        if order in left:
+            raise WrongError(
+                f"{what} You sent a copy but did not ack the original, "
+                "so now there are two."
+            )
+        expect(f"{what} Left in 'orders':", left, ["another order"])
         [(properties, body)] = copies[target]
         expect("The copy's body:", body, order.encode())
         expect_labels(order, properties)
@@ -249,6 +273,8 @@ def follow_orders(lab: Lab, answer: Answer, publisher: ConfirmedPublisher) -> No
     stolen = PermanentError("the card is stolen")
     what = "Attempt 1 failed with a PermanentError."
     fail(what, "order 3", new("order 3"), stolen, "parked")
+    what = "Attempt 1 failed with a subclass of PermanentError."
+    fail(what, "order 3", new("order 3"), StolenCardError("reported lost"), "parked")
     for error, target in (timeout, "wait-1m"), (stolen, "parked"):
         hurried = pika.BasicProperties(**labels("order 4"), expiration="50000")
         fail("An order with an expiration failed.", "order 4", hurried, error, target)
