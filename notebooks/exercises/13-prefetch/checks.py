@@ -55,12 +55,14 @@ def start_service(lab: Lab, answer: Answer) -> str:
         declare(lab, queue)
         send(lab, queue, orders(backlog))
     begun: set[str] = set()
+    channels: list[Any] = []
     may_finish = threading.Event()
 
     def on_message(channel: Any, method: Any, properties: Any, body: bytes) -> None:
-        """It never acks, so an answer that acks once this returns is right too."""
+        """It never acks. An answer may ack once this returns, or leave that out."""
         begun.add(method.routing_key)
         may_finish.wait(60)
+        channels.append(channel)
 
     def held() -> dict[str, int]:
         """Refuses at once what no more waiting can mend."""
@@ -91,4 +93,8 @@ def start_service(lab: Lab, answer: Answer) -> str:
             may_finish.set()
         what = "The queues whose messages reached on_message:"
         eventually(lab, what, lambda: sorted(begun), sorted(wanted))
+        # A bad ack closes its channel. A round trip behind the acks brings that out.
+        lab.wait_until(lambda: len(channels) >= sum(wanted.values()))
+        for channel in set(channels):
+            channel.queue_declare("emails", passive=True)
     return "While on_message was at work, the service held 1 video and 50 emails."
