@@ -35,6 +35,8 @@ def _award(
     award: Award,
     statement: int = 0,
     interrupt: Callable[[], None] = lambda: None,
+    *,
+    is_duplicate: bool = False,
 ) -> bool:
     """Calls `interrupt` as the answer starts that statement. Says if it got so far."""
     numbers = itertools.count(1)
@@ -44,6 +46,11 @@ def _award(
         )
         answer(db, *award)
         db.set_trace_callback(None)
+        if is_duplicate and db.in_transaction:
+            raise WrongError(
+                "After a duplicate, add_points returned with its transaction still "
+                "open. One that has tried to write locks every other worker out."
+            )
     return next(numbers) > statement
 
 
@@ -64,22 +71,29 @@ def _is_locked(path: Path) -> bool:
     return False
 
 
-def _race(path: Path, answer: Answer, award: Award, statement: int) -> bool:
-    """A rival handles a copy from start to end, just before that statement.
+def _race(
+    path: Path, answer: Answer, award: Award, rivals: Award, statement: int
+) -> bool:
+    """A rival handles its award from start to end, just before that statement.
 
     If the answer has locked the database by then, a rival could only wait its turn.
     """
 
     def rival() -> None:
         if not _is_locked(path):
-            _award(path, answer, award)
+            _award(path, answer, rivals)
 
     try:
-        return _award(path, answer, award, statement, rival)
+        return _award(
+            path, answer, award, statement, rival, is_duplicate=award == rivals
+        )
     except (sqlite3.IntegrityError, sqlite3.OperationalError):
         # Losing the race with an error is safe: no ack, and the message comes again.
         _award(path, answer, award)
         return True
+    finally:
+        if rivals != award:
+            _award(path, answer, rivals)  # Its turn, or else a duplicate.
 
 
 def _take_points(path: Path) -> dict[str, int]:
@@ -107,7 +121,7 @@ def add_points(lab: Lab, answer: Answer) -> str:
         {"ann": 20, "bob": 7},
     )
     for award in awards:
-        _award(path, answer, award)
+        _award(path, answer, award, is_duplicate=True)
     nothing, once = {"ann": 0, "bob": 0}, {"ann": 10, "bob": 0}
     expect("The same messages came again, and added:", _take_points(path), nothing)
 
@@ -130,12 +144,25 @@ def add_points(lab: Lab, answer: Answer) -> str:
             break
 
     for statement in range(1, MOST_STATEMENTS):
-        has_raced = _race(path, answer, (f"race-{statement}", "ann", 10), statement)
+        award = (f"race-{statement}", "ann", 10)
+        has_raced = _race(path, answer, award, award, statement)
         expect(
             "Two workers had the same award of 10, and one overtook the other at "
             f"statement {statement}. Points added:",
             _take_points(path),
             once,
+        )
+        if not has_raced:
+            break
+
+    for statement in range(1, MOST_STATEMENTS):
+        award, rivals = (f"ten-{statement}", "ann", 10), (f"five-{statement}", "ann", 5)
+        has_raced = _race(path, answer, award, rivals, statement)
+        expect(
+            "Two workers had different awards for Ann, of 10 and 5, and one overtook "
+            f"the other at statement {statement}. Points added:",
+            _take_points(path),
+            {"ann": 15, "bob": 0},
         )
         if not has_raced:
             break
