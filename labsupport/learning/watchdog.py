@@ -60,8 +60,8 @@ class Watchdog:
         # The newest first: a callback that is stuck makes its caller wait too.
         for call, since in reversed(self._first_seen.items()):
             if now - since > STUCK_SECONDS:
-                places = ((frame, frame.f_lineno or 0) for frame in calls[call])
-                raise StuckError(list(traceback.StackSummary.extract(places)))
+                places = ((e.f_code.co_filename, e.f_lineno, e.f_code.co_name) for e in calls[call])
+                raise StuckError([traceback.FrameSummary(*place) for place in places])
 
     def stop(self, *others: threading.Thread) -> None:
         """A thread that is blocked ends as it wakes, before it runs another line."""

@@ -66,7 +66,9 @@ def fail(caught: BaseException) -> NoReturn:
     with contextlib.suppress(Exception):
         pickled = cloudpickle.dumps(error)
     draft = _own_folder("fail") / f"draft-{threading.get_ident()}"
-    frames = list(traceback.extract_tb(error.__traceback__))
+    # From Python 3.14 a summary holds its code, which cannot be pickled.
+    places = traceback.extract_tb(error.__traceback__)
+    frames = [traceback.FrameSummary(e.filename, e.lineno, e.name, line=e.line) for e in places]
     draft.write_bytes(pickle.dumps((_account_of(error, frames), pickled, frames)))
     draft.replace(draft.with_name("failure"))
     os._exit(1)

@@ -193,9 +193,10 @@ def _follow(lab: Lab, order: int, story: str, wanted: str = "charged") -> None:
         return not any(lab.counts(queue).total for queue in queues)
 
     has_vanished = unchanged_for(3, is_empty)
+    too_many = count("begun") + 10  # Tries during the fault itself were not its doing.
 
     def has_ended() -> bool:
-        if count("begun") > 10:
+        if count("begun") > too_many:
             return True
         is_known = count("done") or lab.counts(QUEUES.parked).ready
         return is_empty() if is_known else has_vanished()
@@ -206,7 +207,7 @@ def _follow(lab: Lab, order: int, story: str, wanted: str = "charged") -> None:
         f"{story} The order is still in a queue. Does your consumer settle every "
         "message, and return once it can get no more?",
     )
-    if count("begun") > 10:
+    if count("begun") > too_many:
         raise WrongError(
             f"{story} The order was handled over ten times. Is `attempt` higher on "
             "each retry, and is a hopeless order given up?"
