@@ -22,7 +22,7 @@ from labsupport.learning.checking import (
 )
 from labsupport.learning.watchdog import STUCK_SECONDS
 from labsupport.messaging import Delivery, PermanentError
-from labsupport.waiting import WaitTimeoutError, unchanged_for
+from labsupport.waiting import WaitTimeoutError, poll, unchanged_for
 
 ORDERS, DECLINED = 1300, 1
 SLOW_BANK, BAD_CARD = 42, 777
@@ -265,7 +265,14 @@ def consume(lab: Lab, answer: Answer) -> str:
         lambda: link.cuts or SLOW_BANK + 100 in [e.id for e in lab.events("done")],
         "The bank timed out for a second order, and that one was not tried again.",
     )
-    time.sleep(0.5)  # For an ack that does not wait for the copy's confirm.
+    # Time for an ack that does not wait for the copy's confirm. A requeue ends it, or
+    # the order would use up its deliveries.
+    with contextlib.suppress(WaitTimeoutError):
+        poll(
+            lambda: [e.id for e in lab.events("begun")].count(SLOW_BANK + 100) > 1,
+            0.5,
+            str,
+        )
     worker.kill()
     link = lab.link(record=False)
     lab.worker(watched, answer, True, lab.folder, answer, link.url, _work)
