@@ -98,7 +98,8 @@ def test_review_asks_what_was_wrong_until_it_is_right(folder, monkeypatch, capsy
     predictions.note(f"01-simple/{choice.name}", choice.choices[0], False)
     predictions.note(f"01-simple/{number.name}", 3, False)
     shown = answer("")
-    assert "2 of 2" in shown and "disconnected: 4 ready" in shown and "01-simple.ipynb" in shown
+    assert "2 of 2" in shown and "01-simple.ipynb" in shown and "The answer:" not in shown
+    assert "disconnected: 4 ready" in answer("\n\n")
     shown = answer(f"nine\n9\n {choice.choices.index(choice.answer) + 1}.\n5\n")
     assert shown.count("Right.") == shown.count("will come again") == 1
     assert "1 of 1" in answer("4\n") and answer("").startswith("Nothing to review")

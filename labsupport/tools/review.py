@@ -21,20 +21,26 @@ def review(workspace: Path) -> None:
         print(f"\n{number} of {len(due)}, from {question.lesson}\n\n{_plain(question.text)}\n")
         for place, choice in enumerate(question.choices, 1):
             print(f"  {place}. {choice}")
-        if (said := _ask(question)) is not None:
+        print(f"\nThe lesson: {(workspace / f'{question.lesson}.ipynb').as_uri()}")
+        try:
+            said = _ask(question)
+        except EOFError:  # Ctrl-D quits. With no terminal, the rest are listed and not spoiled.
+            if sys.stdin.isatty():
+                return
+            continue
+        if said is not None:
             right = said == question.answer
             progress.add("review", question.lesson, question.name, said=said, right=right)
             print("\nRight." if right else "\nNo. This one will come again.", end=" ")
         print(f"The answer: {question.answer}\n\n{_plain(question.truth)}\n")
         print(f"The experiment showed:\n{textwrap.indent(question.evidence, '    ')}")
-        print(f"The lesson: {(workspace / f'{question.lesson}.ipynb').as_uri()}")
 
 
 def _ask(question: Question) -> str | int | None:
-    """None if they pass, or if nobody is there to ask."""
+    """None if they pass."""
     while True:
-        print("\nYour number (Enter to pass): ", end="", flush=True)
-        if not (typed := sys.stdin.readline().strip().rstrip(".").replace(",", "")):
+        typed = input("\nYour number (Enter shows the answer): ")
+        if not (typed := typed.strip().rstrip(".").replace(",", "")):
             print()
             return None
         if typed.isdecimal() and not question.choices:

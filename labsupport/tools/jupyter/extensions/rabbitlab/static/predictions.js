@@ -10,17 +10,26 @@
     .rabbitlab-box button:enabled { cursor: pointer; }
     .rabbitlab-box button:disabled:not([aria-pressed="true"]) { opacity: 0.55; }
     .rabbitlab-box button[aria-pressed="true"] { color: white; background: #0072b2; border-color: #0072b2; }
+    .rabbitlab-box input[aria-invalid="true"] { outline: 2px solid #d55e00; }
     .rabbitlab-result { padding: 6px 10px; line-height: 1.6; border-left: 5px solid rgb(var(--hue)); background: rgba(var(--hue), 0.14); }
     .rabbitlab-result:empty { display: none; }`;
   const HUES = { right: "0,158,115", wrong: "213,94,0", neither: "128,128,128" };
 
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
+  function wholeNumber(input) {
+    const digits = input.value.replace(/[\s,_]/g, "");
+    const isWhole = /^\d{1,15}$/.test(digits);
+    input.ariaInvalid = Boolean(digits) && !isWhole;
+    return isWhole ? Number(digits) : undefined;
+  }
+
   function outputText(model) {
     const texts = model.outputs.toJSON().map((each) => each.text ?? each.data?.["text/plain"] ?? "");
     return texts.map((text) => [text].flat().join("").replace(/\n+$/, "")).join("\n");
   }
 
+  // Returns what takes it all off again.
   function attach(panel, question, experiment, explanation) {
     const facts = question.model.getMetadata("prediction");
     const mine = () => question.model.getMetadata("my_prediction") ?? {};
@@ -32,13 +41,15 @@
 
     const controls = facts.choices
       ? facts.choices.map((choice) => element("button", { textContent: choice, onclick: () => say(choice) }))
-      : [element("input", { type: "number", min: 0, placeholder: "Your number", ariaLabel: "Your prediction",
-          value: mine().said ?? "", oninput: ({ target }) => say(target.value === "" ? undefined : target.valueAsNumber) })];
+      // Not type="number", which the mouse wheel would change as the learner scrolls on.
+      : [element("input", { inputMode: "numeric", placeholder: "Your number", ariaLabel: "Your prediction",
+          value: mine().said ?? "", oninput: ({ target }) => say(wholeNumber(target)) })];
     const choices = element("div", { className: "rabbitlab-box rabbitlab-choices" });
     const result = element("div", { className: "rabbitlab-box rabbitlab-result", role: "status" });
     choices.append(...controls);
-    question.ready.then(() => question.node.append(choices));
-    experiment.ready.then(() => experiment.node.append(result));
+    let isAttached = true;
+    question.ready.then(() => isAttached && question.node.append(choices));
+    experiment.ready.then(() => isAttached && experiment.node.append(result));
 
     function say(said) {
       if (!isLocked()) question.model.setMetadata("my_prediction", said === undefined ? {} : { said });
@@ -48,11 +59,17 @@
     // An answer is scored once, by the first run that shows what the lesson's own run shows.
     function settle() {
       const { said, settled } = mine();
-      if (said === undefined || settled || !hasRun() || !isAsLesson()) return;
+      const kernel = panel.sessionContext.session?.kernel;
+      if (settled || !kernel || !hasRun() || !isAsLesson()) return;
+      if (said === undefined) {
+        // So that clearing the output allows no late answer. An author's notebook is left alone.
+        if (panel.model.getMetadata("rabbitlab")?.copy_of) question.model.setMetadata("my_prediction", { settled: true });
+        return;
+      }
       question.model.setMetadata("my_prediction", { said, settled: true });
       const call = JSON.stringify(JSON.stringify([facts.id, said, said === facts.answer]));
       const code = `__import__("labsupport.learning.predictions").learning.predictions.note(*__import__("json").loads(${call}))`;
-      panel.sessionContext.session?.kernel?.requestExecute({ code, silent: true, store_history: false, stop_on_error: false });
+      kernel.requestExecute({ code, silent: true, store_history: false, stop_on_error: false });
     }
 
     function describe() {
@@ -60,7 +77,7 @@
       if (!settled && !hasRun()) return ["neither"];
       if (!settled && !isAsLesson()) return ["neither", "This run differs from the lesson's own, so it settles no prediction."];
       const broker = `The broker: ${facts.answer}`;
-      if (!settled) return ["neither", "○ You made no prediction.", broker];
+      if (said === undefined) return ["neither", "○ You made no prediction.", broker];
       return said === facts.answer ? ["right", `✔ You said: ${said}`, broker] : ["wrong", `✘ You said: ${said}`, broker];
     }
 
@@ -81,27 +98,40 @@
     }
 
     // After the turn, by which a finished cell has both its count and its state.
-    experiment.model.sharedModel.changed.connect(() => setTimeout(() => {
-      if (!question.isDisposed && !experiment.isDisposed) { settle(); show(); }
-    }));
+    const onChange = () => setTimeout(() => {
+      if (isAttached && !question.isDisposed && !experiment.isDisposed) { settle(); show(); }
+    });
+    const changed = experiment.model.sharedModel.changed;
+    changed.connect(onChange);
+    onChange();
     // Text is drawn late, and only when it is scrolled to.
-    if (explanation) new MutationObserver(openExplanation).observe(explanation.node, { childList: true, subtree: true });
+    const observer = new MutationObserver(() => question.isDisposed || experiment.isDisposed || openExplanation());
+    if (explanation) observer.observe(explanation.node, { childList: true, subtree: true });
     show();
+    return () => {
+      isAttached = false;
+      changed.disconnect(onChange);
+      observer.disconnect();
+      choices.remove();
+      result.remove();
+    };
+  }
+
+  // JupyterLab makes a new cell of one that is moved or restored, so any such change starts afresh.
+  function attachAll(panel) {
+    const cells = panel.content.widgets;
+    const isQuestion = (cell) => cell.model.getMetadata("prediction");
+    return cells.flatMap((cell, index) => {
+      if (!isQuestion(cell)) return [];
+      const next = cells.findIndex((each, place) => place > index && isQuestion(each));
+      const own = cells.slice(index + 1, next < 0 ? undefined : next);
+      const tagged = (tag) => own.find((each) => each.model.getMetadata("tags")?.includes(tag));
+      const experiment = tagged("experiment");
+      return experiment?.model.type === "code" ? [attach(panel, cell, experiment, tagged("explanation"))] : [];
+    });
   }
 
   const seen = new WeakSet();
-
-  function scan(panel) {
-    const cells = panel.content.widgets;
-    cells.forEach((cell, index) => {
-      if (seen.has(cell) || !cell.model.getMetadata("prediction")) return;
-      const later = cells.slice(index + 1);
-      const experiment = later.find((each) => each.model.getMetadata("tags")?.includes("experiment"));
-      const explanation = later.find((each) => each.model.getMetadata("tags")?.includes("explanation"));
-      if (experiment) attach(panel, cell, experiment, explanation);
-      seen.add(cell);
-    });
-  }
 
   function activate(app) {
     document.head.append(element("style", { textContent: STYLE }));
@@ -110,8 +140,11 @@
         if (seen.has(panel) || !panel.sessionContext || !panel.content?.widgets) continue;
         seen.add(panel);
         panel.context.ready.then(() => {
-          scan(panel);
-          panel.model.cells.changed.connect(() => setTimeout(() => panel.isDisposed || scan(panel)));
+          let attached = attachAll(panel);
+          panel.model.cells.changed.connect(() => setTimeout(() => {
+            attached.forEach((detach) => detach());
+            attached = panel.isDisposed ? [] : attachAll(panel);
+          }));
         });
       }
     };
