@@ -15,7 +15,7 @@ from labsupport.errors import LabError
 from labsupport.lab import Lab
 from labsupport.learning import reporting
 from labsupport.learning.checking import Answer
-from labsupport.learning.lessons import NOTEBOOKS, SOLUTION
+from labsupport.learning.lessons import NOTEBOOKS, SOLUTION, solutions_in
 from labsupport.learning.progress import Progress, workspace_here
 from labsupport.learning.verdicts import Verdict, verdict_on
 from labsupport.learning.watchdog import Watchdog
@@ -65,7 +65,7 @@ def _folder_of(lab: Lab) -> Path:
 
 def _solution_file(lab: Lab, answer: Answer) -> Path:
     folder = _folder_of(lab)
-    files = {path.name.removesuffix(SOLUTION): path for path in sorted(folder.glob(f"*{SOLUTION}"))}
+    files = solutions_in(folder)
     if not files:
         raise LabError(f"{lab.lesson} has no exercises: there is no NAME{SOLUTION} in {folder}.")
     if (name := getattr(answer, "__name__", "")) not in files:

@@ -14,9 +14,13 @@ def lessons() -> list[Path]:
     return sorted(NOTEBOOKS.glob("[0-9][0-9]-*.ipynb"))
 
 
+def solutions_in(folder: Path) -> dict[str, Path]:
+    """An exercise is known by its solution's file."""
+    return {path.name.removesuffix(SOLUTION): path for path in sorted(folder.glob(f"*{SOLUTION}"))}
+
+
 def exercises_of(lesson: Path) -> list[str]:
-    solutions = (NOTEBOOKS / "exercises" / lesson.stem).glob(f"*{SOLUTION}")
-    return sorted(path.name.removesuffix(SOLUTION) for path in solutions)
+    return list(solutions_in(NOTEBOOKS / "exercises" / lesson.stem))
 
 
 def find_lesson(wanted: str) -> Path:

@@ -85,10 +85,11 @@ class Classroom:
     def names(self) -> list[str]:
         return sorted({*self._ours("users"), *self._ours("vhosts")}, key=_number)
 
-    def reports(self) -> dict[str, SeatReport]:
+    def reports(self, *seats: str) -> dict[str, SeatReport]:
+        """Of these seats, or else of all."""
         listed = self._api.get("queues", columns="vhost,name")
         reporting = {each["vhost"] for each in listed if each["name"] == REPORT_QUEUE}
-        reports = {name: SeatReport() for name in self.names()}
+        reports = {name: SeatReport() for name in seats or self.names()}
         for name in reporting & reports.keys():
             with contextlib.suppress(RefusedError):  # One seat's odd queue must not hide the room.
                 reports[name] = SeatReport.fetch(self._api, name)
@@ -117,7 +118,7 @@ class Classroom:
         name = f"seat-{int(match[1]):02}" if match else seat
         if name not in self.names() or not self._ownership("vhosts").get(name, True):
             raise LabError(f"This classroom has no seat {seat!r}. See `./lab classroom status`.")
-        report = self.reports()[name]
+        report = self.reports(name)[name]
         # This closes every connection, even one that the broker does not list yet.
         delete_vhost(self._api, name)
         self._set_up_vhost(name, exists=False)
