@@ -18,7 +18,7 @@ from labsupport.equipment import Equipment
 from labsupport.errors import LabError
 from labsupport.faults import CallbackError, ClosedError, Expected
 from labsupport.link.link import Link
-from labsupport.sandbox import diagnosis, sandbox_for
+from labsupport.sandbox import definitions, diagnosis, loading, probing, risks, sandbox_for
 from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Counts, Inventory, Message, NoSuchQueueError
 from labsupport.sandbox.wiring import Wiring
@@ -209,6 +209,20 @@ class Lab:
         return topology.draw(
             wiring if around is None else wiring.around(around), self._inventory().counts
         )
+
+    def load(self, path: str | Path, vhost: str | None = None) -> loading.Loaded:
+        """Add an export's queues, exchanges, bindings and policies. `vhost` is one in the file."""
+        return loading.load(self._claim_sandbox(), definitions.read(path, vhost))
+
+    def route(
+        self, exchange: str, routing_key: str, headers: dict[str, Any] | None = None
+    ) -> list[str]:
+        """The queues that a real publish reaches. It goes through a copy, so they get nothing."""
+        return probing.Router(self._claim_sandbox()).route(exchange, routing_key, headers)
+
+    def risks(self) -> risks.Risks:
+        """Where the vhost's settings would lose or hoard messages."""
+        return risks.find(self._claim_sandbox())
 
     def set_policy(self, name: str, pattern: str, definition: dict[str, Any]) -> None:
         """Apply `definition` to each queue whose name matches, through the management API."""

@@ -1,5 +1,6 @@
 """RabbitMQ's management HTTP API."""
 
+import contextlib
 import ssl
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +17,11 @@ IN_A_VHOST = ("queues", "exchanges", "bindings", "consumers")
 
 class RefusedError(LabError):
     """The API understood the request and said no."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+        """The broker's own words, unless it is the login that it refused."""
 
 
 class FailedError(RefusedError):
@@ -55,6 +61,12 @@ class Management:
 
     def post(self, *path: str, body: dict[str, Any]) -> Any:
         return self._request("POST", path, 0, httpx.codes.NOT_FOUND, json=body).json()
+
+    def bind(self, vhost: str, binding: dict[str, Any]) -> None:
+        """Takes a binding as the API lists it."""
+        to = "q" if binding["destination_type"] == "queue" else "e"
+        path = ("bindings", vhost, "e", binding["source"], to, binding["destination"])
+        self._request("POST", path, 0, json={k: binding[k] for k in ("routing_key", "arguments")})
 
     def delete(self, *path: str) -> None:
         self._request("DELETE", path, 0, httpx.codes.NOT_FOUND, params=FRESH)
@@ -102,9 +114,11 @@ class Management:
                 f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
         if response.is_error and status != tolerate:
-            reason = response.text[:300] or USUAL_CAUSES_OF_500
+            reason = text = response.text[:300] or USUAL_CAUSES_OF_500
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                reason = str(response.json()["reason"])
             raise (FailedError if status == httpx.codes.INTERNAL_SERVER_ERROR else RefusedError)(
-                f"The broker refused {method} /api/{'/'.join(path)}: {status} {reason}"
+                f"The broker refused {method} /api/{'/'.join(path)}: {status} {text}", reason
             )
         return response
 

@@ -1,7 +1,11 @@
 """How a vhost's exchanges and queues are joined, as the broker says."""
 
+import difflib
+import textwrap
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal, Self
 
 from labsupport.errors import LabError
@@ -10,6 +14,10 @@ from labsupport.sandbox.base import Facts, Sandbox
 Key = tuple[str, str]
 """("exchange", name) or ("queue", name)."""
 DEFAULT_EXCHANGE = ("exchange", "")
+EXCHANGE_TYPES = ("direct", "fanout", "headers", "topic")
+MORE = "more"
+"""In place of "queue" or "exchange", for one box that stands for many."""
+CROWD = 10
 
 
 @dataclass(frozen=True, order=True)
@@ -34,23 +42,14 @@ class Wiring:
         types = {("exchange", each["name"]): each["type"] for each in exchanges}
         types |= {("queue", each["name"]): each["type"] for each in queues}
         policies = sandbox.policies()
-
-        def settings(facts: Facts, prefix: str = "") -> Facts:
-            """An argument wins over the policy."""
-            arguments = facts["arguments"].items()
-            given = {
-                key[len(prefix) :]: value for key, value in arguments if key.startswith(prefix)
-            }
-            return {**policies.get(facts.get("policy") or "", {}).get("definition", {}), **given}
-
         edges = _bindings(sandbox.listing("bindings"), types)
         for exchange in exchanges:
-            if alternate := settings(exchange).get("alternate-exchange"):
+            if alternate := settings(exchange, policies).get("alternate-exchange"):
                 edges.append(
                     Edge(("exchange", exchange["name"]), ("exchange", alternate), "unroutable")
                 )
         for queue in queues:
-            source, chosen = ("queue", queue["name"]), settings(queue, "x-")
+            source, chosen = ("queue", queue["name"]), settings(queue, policies, "x-")
             dlx, key = chosen.get("dead-letter-exchange"), chosen.get("dead-letter-routing-key")
             if dlx == "" and ("queue", key) in types:
                 edges.append(Edge(source, ("queue", str(key)), "dead letters"))
@@ -73,13 +72,70 @@ class Wiring:
         return sorted(name for _, name in self.own_exchanges - {e.source for e in self.edges})
 
     def around(self, name: str) -> "Wiring":
-        """The queue or the exchange of this name, and its neighbours."""
+        """What has this name, or else fits it as a pattern like "eu.*", and its neighbours."""
         centres = {key for key in self.types if key[1] == name}
+        centres = centres or {key for key in self.types if fnmatchcase(key[1], name)}
         if not centres:
-            raise LabError(f"There is no queue or exchange named {name!r} to draw around.")
+            hint = similar(name, (key[1] for key in self.types))
+            raise LabError(f"There is no queue or exchange named {name!r} to draw around.{hint}")
         edges = [edge for edge in self.edges if centres & {edge.source, edge.target}]
         near = centres | {key for edge in edges for key in (edge.source, edge.target)}
-        return Wiring({key: kind for key, kind in self.types.items() if key in near}, edges)
+        part = Wiring({key: kind for key, kind in self.types.items() if key in near}, edges)
+        return part._folded(centres) if len(near) > 2 * CROWD else part
+
+    def _folded(self, centres: set[Key]) -> "Wiring":
+        """Of a crowd that plays one part, the first few stay. One box stands for the rest."""
+        parts = defaultdict(set)
+        for edge in self.edges:
+            parts[edge.source].add(f"sends {edge.kind}")
+            parts[edge.target].add(f"takes {edge.kind}")
+        crowds = defaultdict(list)
+        for key in sorted(self.types.keys() | parts.keys()):
+            crowds[key[0], key in centres, frozenset(parts[key])].append(key)
+        types, folded = dict(self.types), {}
+        for rest in (crowd[CROWD - 2 :] for crowd in crowds.values() if len(crowd) > CROWD):
+            box = (MORE, f"{rest[0][1]} … {rest[-1][1]}")
+            types[box] = f"{len(rest):,} more {rest[0][0]}s"
+            folded |= dict.fromkeys(rest, box)
+        edges = {
+            Edge(folded.get(e.source, e.source), folded.get(e.target, e.target), e.kind)
+            if folded.keys() & {e.source, e.target}
+            else e
+            for e in self.edges
+        }
+        return Wiring({k: kind for k, kind in types.items() if k not in folded}, sorted(edges))
+
+
+def settings(facts: Facts, policies: dict[str, Facts], prefix: str = "") -> Facts:
+    """What is in force on a queue or an exchange, under the names that a policy uses."""
+    policy = policies.get(facts.get("policy") or "", {}).get("definition", {})
+    arguments = facts["arguments"].items()
+    given = {key.removeprefix(prefix): value for key, value in arguments if key.startswith(prefix)}
+    merged = {**policy, **given}
+    # An argument wins, except that the lower of two limits does, and a quorum queue's policy.
+    for key in policy.keys() & given.keys():
+        both = (policy[key], given[key])
+        if all(isinstance(each, int) for each in both):
+            merged[key] = min(both) if min(both) >= 0 else max(both)  # -1 means no limit.
+        elif key == "overflow" and facts["type"] == "quorum":
+            merged[key] = policy[key]
+    return merged
+
+
+def similar(name: str, names: Iterable[str]) -> str:
+    """A sentence to add to an error about a name that does not exist."""
+    known = {each for each in names if each and not each.startswith("amq.")}
+    close = difflib.get_close_matches(name, known)
+    return f" Try {a_few(close or known)}." if known else " Declare it, or load a file, first."
+
+
+def a_few(names: Collection[str], limit: int = 8) -> str:
+    more = f" and {len(names) - limit:,} more" * (len(names) > limit)
+    return ", ".join(sorted(names)[:limit]) + more
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, 88, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _bindings(bindings: list[Facts], types: dict[Key, str]) -> list[Edge]:

@@ -2,13 +2,14 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import mean
 
 from labsupport.errors import LabError
 from labsupport.sandbox.inventory import Counts
-from labsupport.sandbox.wiring import Edge, Key, Wiring
+from labsupport.sandbox.wiring import MORE, Edge, Key, Wiring
 from labsupport.views import style
 from labsupport.views.style import Picture
 
@@ -32,12 +33,15 @@ def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> 
     """`count` is asked about the queues only if they are few enough to draw."""
     edges = wiring.edges
     shown = wiring.own_exchanges | {("queue", name) for name in wiring.queues}
-    shown |= {key for edge in edges for key in (edge.source, edge.target)}
+    ends = Counter(key for edge in edges for key in (edge.source, edge.target))
+    shown |= ends.keys() | {key for key in wiring.types if key[0] == MORE}
     if not shown:
         with style.canvas(3, 0.5, bare=True) as axes:
             style.label(axes, 1.5, 0.25, "The vhost is empty.")
             return style.render(axes, "The vhost is empty.")
-    style.require_size(len(shown), MAX_BOXES, "queues and exchanges", A_PART)
+    busiest = [key[1] for key, _ in ends.most_common() if key in wiring.types and key[0] != MORE]
+    way_out = f'{A_PART} A pattern such as "eu.*" works too. The busiest are {busiest[:5]}.'
+    style.require_size(len(shown), MAX_BOXES, "queues and exchanges", way_out)
     counts = count(wiring.queues)
     boxes = {key: _box(key, wiring.types.get(key), counts) for key in sorted(shown)}
     lines = sorted(f"{key[0]} {box.title}: {box.detail}" for key, box in boxes.items())
@@ -62,6 +66,9 @@ def _box(key: Key, its_type: str | None, counts: Mapping[str, Counts]) -> Box:
     kind, name = key
     if its_type is None:
         return Box(name, "does not exist", style.FAULT)
+    if kind == MORE:
+        span = " … ".join(style.shorten(end) for end in name.split(" … "))
+        return Box(its_type, span, style.MUTED)
     if kind == "exchange":
         return Box(name or "(default)", f"{its_type} exchange", style.MUTED)
     unacked, consumers = counts[name].unacked, counts[name].consumers
