@@ -1,4 +1,4 @@
-"""Put a file's queues, exchanges, bindings and policies in the lab's vhost, and say what differs."""
+"""Put a definitions file in the lab's vhost, and say what had to differ."""
 
 import re
 from collections import Counter
@@ -18,6 +18,12 @@ LOCAL_KEYS = re.compile(
     "initial-cluster-size|max-(age|length.*|in-memory-.*)|message-ttl|overflow|stream-.*-bytes|"
     "queue-(mode|version|leader-locator)|target-group-size"
 )
+SINGULARS = {
+    "queues": "queue",
+    "exchanges": "exchange",
+    "bindings": "binding",
+    "policies": "policy",
+}
 SPARE_QUEUES = 3  # For the lab's own use.
 
 
@@ -30,7 +36,8 @@ class Loaded:
     """Each thing that was left out or adapted, under the reason."""
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{kind} {len(names):,}" for kind, names in sorted(self.names.items()))
+        sizes = ((len(self.names[kind]), one, kind) for kind, one in SINGULARS.items())
+        counts = ", ".join(f"{n:,} {one if n == 1 else many}" for n, one, many in sizes)
         origin = f" from the vhost {self.vhost!r}" if self.vhost else ""
         notes = (paragraph(f"- {why}: {a_few(who)}") for why, who in sorted(self.notes.items()))
         return "\n".join([f"Loaded{origin}: {counts}.", *notes])
@@ -41,7 +48,8 @@ def load(sandbox: Sandbox, definitions: Definitions) -> Loaded:
     loader, entries = _Loader(sandbox, definitions), definitions.entries
     loader.require_room()
     for kind, count in Counter(definitions.others).items():
-        loader.note("Left out, as logins and parameters always are", f"{kind} ({count})")
+        caveat = ". Their limits are not examined" * (kind == "operator_policy")
+        loader.note(f"Left out, as logins and parameters always are{caveat}", f"{kind} ({count})")
     loader.set_default_queue_type()
     # Policies come first, since each one makes the broker look at every queue again.
     loader.add_all("policies", entries["policies"], loader.add_policy, threads=1)

@@ -29,7 +29,7 @@ class Probe(NamedTuple):
 
 
 class Scratch:
-    """A channel with confirms. What is declared under `prefix` is hidden, and removed afterwards."""
+    """A channel with confirms. What is declared under `prefix` is hidden, and removed later."""
 
     def __init__(self, channel: Any) -> None:
         self.channel, self.prefix = channel, f"{OWN_PREFIX}{uuid.uuid4().hex}."
@@ -88,7 +88,7 @@ class Router:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, policies = sandbox, sandbox.policies()
         self.exchanges = {each["name"]: each for each in sandbox.listing("exchanges")}
-        self.alternates = {
+        self.alternates: dict[str, Any] = {
             name: settings(each, policies).get("alternate-exchange")
             for name, each in self.exchanges.items()
         }
@@ -181,7 +181,7 @@ class Router:
         copies = {name: f"{end}copy{number}" for number, name in enumerate(exchanges)}
         for name, copy in copies.items():
             kind = self.exchanges[name]["type"]
-            alternate = copies.get(self.alternates[name], NOWHERE)  # type: ignore[arg-type]
+            alternate = copies.get(self.alternates[name], NOWHERE)
             declare(copy, kind if kind in EXCHANGE_TYPES else "fanout", alternate)
         for gate in set(gates.values()):
             declare(f"{end}{gate}", "headers")

@@ -8,22 +8,23 @@ from typing import NamedTuple
 
 from labsupport.sandbox.base import Facts, Sandbox
 from labsupport.sandbox.probing import NOWHERE, Probe, Router, Scratch, scratch_space
-from labsupport.sandbox.wiring import a_few, paragraph, settings
+from labsupport.sandbox.wiring import paragraph, settings
 from labsupport.waiting import WaitTimeoutError, poll
 
 DEFAULT_DELIVERY_LIMIT = 20
+LISTED = 5
 ANY = "any"  # Stands for a part of a routing key that the publisher chooses.
-UNROUTED = "a message published that way, through a copy of the bindings, reached no queue"
+UNROUTED = "such a message, published through a copy of the bindings, reached no queue"
 # For each kind of risk: what happens, and the lesson that teaches the fix.
 KINDS = {
-    "unbound exchange": ("It leads to no queue, so what it is sent is confirmed and dropped", "07"),
+    "unbound exchange": ("What it is sent is confirmed and dropped", "07"),
     "dead end": ("Dead letters reach no queue, and are dropped", "11"),
     "dead-letter loop": ("What expires or overflows is sent back to it alone, and dropped", "12"),
-    "drops the head": ("When full it drops its oldest message, with no dead-letter exchange", "11"),
+    "drops the head": ("When full it drops its oldest message, with no dead-letter exchange", "07"),
     "expires messages": ("A message past its TTL is dropped, with no dead-letter exchange", "11"),
-    "delivery limit": ("A message that keeps failing is dropped, with no dead-letter exchange", "11"),
+    "delivery limit": ("A poison message is dropped, with no dead-letter exchange", "11"),
     "deletes itself": ("When no longer used it goes, and its messages are not dead-lettered", "14"),
-    "lost alternate": ("Its alternate exchange leads to no queue, and so catches nothing", "07"),
+    "lost alternate": ("Its alternate exchange leads to no queue, and so catches nothing", "04"),
     "possible dead end": ("Dead letters are dropped unless their key or headers match", "11"),
     "held dead letters": ("Dead letters reach no queue, so they pile up in this one", "11"),
     "endless stream": ("It has no limit of age or size, so it grows until the disk is full", "21"),
@@ -55,12 +56,14 @@ class Risks(list[Risk]):
             places = defaultdict(list)
             for risk in self:
                 if risk.kind == kind:
-                    places[risk.shown].append(f"{risk.where} ({risk.detail})")
+                    places[risk.shown].append(f"{risk.where}: {risk.detail}")
             if places:
-                lines += ["", paragraph(f"{kind.capitalize()}. {what}. See lesson {lesson}.")]
+                lines += ["", paragraph(f"{kind.capitalize()} (lesson {lesson}). {what}.")]
             for shown, where in sorted(places.items()):
                 proof = f"Shown: {shown}." if shown else "Not shown: read from the settings."
-                lines += [paragraph(f"- {a_few(where, 5)}"), paragraph(f"  {proof}")]
+                more = [f"and {len(where) - LISTED:,} more"] * (len(where) > LISTED)
+                lines += [paragraph(f"- {place}") for place in where[:LISTED] + more]
+                lines.append(paragraph(f"  {proof}"))
         return "\n".join(lines)
 
 
@@ -175,10 +178,12 @@ def _of_queue(name: str, queue: Facts, twins: "_Twins") -> Iterator[Risk]:
     if "message-ttl" in queue:
         detail = f"message-ttl {queue['message-ttl']}"
         yield Risk("expires messages", name, detail, twins.outwait(kind))
-    if kind == "quorum" and not isinstance(tries := queue.get("delivery-limit"), int):
+    if kind != "quorum":
+        return
+    if not isinstance(tries := queue.get("delivery-limit"), int):
         detail = f"{DEFAULT_DELIVERY_LIMIT} by default"
         yield Risk("delivery limit", name, detail, twins.keep_rejecting(None))
-    elif kind == "quorum" and tries >= 0:
+    elif tries >= 0:
         yield Risk("delivery limit", name, f"delivery-limit {tries}", twins.keep_rejecting(2))
 
 
@@ -209,7 +214,7 @@ class _Twins:
             left = [self._channel.basic_get(twin, auto_ack=True)[2] for _ in range(3)]
         if self._scratch.nacked or left != [b"2", b"3", None]:
             return ""
-        return f"a {kind} twin with room for two confirmed messages 1, 2 and 3, and kept 2 and 3"
+        return f"a {kind} twin with room for two took messages 1, 2 and 3, and kept 2 and 3"
 
     def _outwait(self, kind: str) -> str:
         with self._twin(kind, {"x-message-ttl": 50}, 1) as twin:
@@ -229,4 +234,4 @@ class _Twins:
         if deliveries != expected:
             return ""
         twin = f"a twin with a limit of {limit}" if limit else "a twin with no limit set"
-        return f"in {twin}, a message that was requeued each time went after {deliveries} deliveries"
+        return f"{twin} dropped a requeued message after {deliveries} deliveries"

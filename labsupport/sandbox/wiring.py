@@ -15,7 +15,7 @@ Key = tuple[str, str]
 """("exchange", name) or ("queue", name)."""
 DEFAULT_EXCHANGE = ("exchange", "")
 EXCHANGE_TYPES = ("direct", "fanout", "headers", "topic")
-MORE = "more"
+REST = "rest"
 """In place of "queue" or "exchange", for one box that stands for many."""
 CROWD = 10
 
@@ -92,9 +92,10 @@ class Wiring:
         crowds = defaultdict(list)
         for key in sorted(self.types.keys() | parts.keys()):
             crowds[key[0], key in centres, frozenset(parts[key])].append(key)
-        types, folded = dict(self.types), {}
+        types = dict(self.types)
+        folded: dict[Key, Key] = {}
         for rest in (crowd[CROWD - 2 :] for crowd in crowds.values() if len(crowd) > CROWD):
-            box = (MORE, f"{rest[0][1]} … {rest[-1][1]}")
+            box = (REST, f"{rest[0][1]} … {rest[-1][1]}")
             types[box] = f"{len(rest):,} more {rest[0][0]}s"
             folded |= dict.fromkeys(rest, box)
         edges = {
@@ -108,6 +109,8 @@ class Wiring:
 
 def settings(facts: Facts, policies: dict[str, Facts], prefix: str = "") -> Facts:
     """What is in force on a queue or an exchange, under the names that a policy uses."""
+    if not facts["name"]:  # A policy can match the default exchange, which takes no notice.
+        return {}
     policy = policies.get(facts.get("policy") or "", {}).get("definition", {})
     arguments = facts["arguments"].items()
     given = {key.removeprefix(prefix): value for key, value in arguments if key.startswith(prefix)}
@@ -129,9 +132,9 @@ def similar(name: str, names: Iterable[str]) -> str:
     return f" Try {a_few(close or known)}." if known else " Declare it, or load a file, first."
 
 
-def a_few(names: Collection[str], limit: int = 8) -> str:
-    more = f" and {len(names) - limit:,} more" * (len(names) > limit)
-    return ", ".join(sorted(names)[:limit]) + more
+def a_few(names: Collection[str]) -> str:
+    more = f" and {len(names) - CROWD:,} more" * (len(names) > CROWD)
+    return ", ".join(sorted(names)[:CROWD]) + more
 
 
 def paragraph(text: str) -> str:

@@ -9,7 +9,7 @@ from statistics import mean
 
 from labsupport.errors import LabError
 from labsupport.sandbox.inventory import Counts
-from labsupport.sandbox.wiring import MORE, Edge, Key, Wiring
+from labsupport.sandbox.wiring import REST, Edge, Key, Wiring
 from labsupport.views import style
 from labsupport.views.style import Picture
 
@@ -34,13 +34,13 @@ def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> 
     edges = wiring.edges
     shown = wiring.own_exchanges | {("queue", name) for name in wiring.queues}
     ends = Counter(key for edge in edges for key in (edge.source, edge.target))
-    shown |= ends.keys() | {key for key in wiring.types if key[0] == MORE}
+    shown |= ends.keys() | {key for key in wiring.types if key[0] == REST}
     if not shown:
         with style.canvas(3, 0.5, bare=True) as axes:
             style.label(axes, 1.5, 0.25, "The vhost is empty.")
             return style.render(axes, "The vhost is empty.")
-    busiest = [key[1] for key, _ in ends.most_common() if key in wiring.types and key[0] != MORE]
-    way_out = f'{A_PART} A pattern such as "eu.*" works too. The busiest are {busiest[:5]}.'
+    busiest = [key[1] for key, _ in ends.most_common() if key in wiring.types and key[0] != REST]
+    way_out = f'{A_PART} A pattern such as "eu.*" works too. The busiest are {busiest[:3]}.'
     style.require_size(len(shown), MAX_BOXES, "queues and exchanges", way_out)
     counts = count(wiring.queues)
     boxes = {key: _box(key, wiring.types.get(key), counts) for key in sorted(shown)}
@@ -66,7 +66,7 @@ def _box(key: Key, its_type: str | None, counts: Mapping[str, Counts]) -> Box:
     kind, name = key
     if its_type is None:
         return Box(name, "does not exist", style.FAULT)
-    if kind == MORE:
+    if kind == REST:
         span = " … ".join(style.shorten(end) for end in name.split(" … "))
         return Box(its_type, span, style.MUTED)
     if kind == "exchange":
@@ -120,7 +120,7 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
     for column in range(max(box.column for box in boxes.values()) + 1):
         members = [box for box in boxes.values() if box.column == column]
         labels = [_wrapped(_label(edge)) for edge in edges if boxes[edge.target].column == column]
-        lefts.append(right + (0.75 + max(map(style.text_width, labels)) if column else 0.15))
+        lefts.append(right + (0.7 + max(map(style.text_width, labels)) * 0.8 if column else 0.15))
         sizes = (
             max(
                 style.text_width(style.shorten(box.title)) * 1.1,
@@ -167,6 +167,10 @@ def _paint(boxes: dict[Key, Box], edges: list[Edge], text: str) -> Picture:
                 gap = lefts[target.column - 1] + widths[target.column - 1]
                 path = [start, (gap + 0.05, start[1]), (gap + 0.5, end[1])]
                 spot = ((gap + 0.45 + end[0]) / 2, end[1] - 0.02)
+                if len(slots) > 3:  # Too many for that, so each label stays level with its source.
+                    end = (end[0], target.y - top)
+                    path = [start, (end[0] - 0.5, start[1]), (end[0] - 0.15, end[1])]
+                    spot = ((gap + end[0] - 0.5) / 2, start[1] - 0.02)
             dashes = "-" if edge.kind == "binding" else (0, (3, 1.5))
             axes.plot(*zip(*path, end, strict=True), color=colour, linewidth=1.2, linestyle=dashes)
             style.arrow(axes, _just_before(end, path[-1]), end, colour)
