@@ -39,6 +39,8 @@ class Frame:
     """None if the link was cut before it got across."""
     properties: Any = None
     body: bytes = b""
+    line: int = 0
+    """Counts the link's connections, so it tells apart two that have one name."""
 
 
 def frame_ends(data: bytes) -> Iterator[int]:
@@ -72,7 +74,9 @@ def assemble(bursts: Iterable[Burst]) -> list[Frame]:
                     method.response = None  # It holds the password.
                     names[number] = method.client_properties.get("connection_name")
                 who = names.get(number) or f"client {number}"
-                latest[stream] = Frame(who, sender, stream[2], method.NAME, method, sent, arrived)
+                latest[stream] = Frame(
+                    who, sender, stream[2], method.NAME, method, sent, arrived, line=number
+                )
                 frames.append(latest[stream])
             elif stream in latest and isinstance(raw, pika_frame.Header):
                 latest[stream].properties = raw.properties

@@ -15,6 +15,7 @@ from labsupport.link.frames import Frame, assemble
 from labsupport.workers.process import spawn
 
 MAX_RTT_MS = 1000
+MAX_BYTES_RECORDED = 256 * 1024 * 1024
 CLOSED = "This link is closed, as every link is by lab.reset(). Call lab.link() after the reset."
 METHOD_NAMES = {method.NAME for method in spec.methods.values()}
 
@@ -32,13 +33,17 @@ def _require_methods(*names: str) -> None:
 class Link:
     """Connect to `link.url`, or with `lab.connect(via=link)`. After a cut it takes new clients."""
 
-    def __init__(self, broker: Address, rtt_ms: float = 0, record: bool = True) -> None:
+    def __init__(
+        self, broker: Address, rtt_ms: float = 0, record: bool = True, first_bytes: int = 0
+    ) -> None:
+        """With `first_bytes`, it records that much, and `frames` gives that part."""
         require_rtt(rtt_ms)
-        self._record = record
-        self.is_stalled = self._is_retired = False
+        self._records_all = not first_bytes
+        self._is_retired = False
+        self._decoded: tuple[int, list[Frame]] = 0, []
         self._lock = threading.Lock()
         self._process = spawn("labsupport.link.proxy", output=subprocess.PIPE)
-        port = self._ask(broker.url, rtt_ms, record)
+        port = self._ask(broker.url, rtt_ms, (first_bytes or MAX_BYTES_RECORDED) if record else 0)
         # The link speaks TLS to the broker if it must, and plain AMQP on loopback to the client.
         query = "" if broker.tls else broker.query
         self._address = replace(broker, host="127.0.0.1", port=port, tls=False, query=query)
@@ -58,6 +63,15 @@ class Link:
         """How many times the link has been cut."""
         return int(self._ask("cuts"))
 
+    @property
+    def is_stalled(self) -> bool:
+        return self._process.poll() is None and bool(self._ask("is_stalled"))
+
+    @property
+    def is_armed(self) -> bool:
+        """Whether a `cut_at`, a `stall_at` or a `freeze_at` still waits for its frame."""
+        return bool(self._ask("is_armed"))
+
     def cut(self) -> None:
         """Drop every connection now, with whatever was still on its way."""
         self._ask("cut")
@@ -72,24 +86,37 @@ class Link:
         _require_methods(name)
         if sender not in (None, "client", "broker") or nth < 1:
             raise LabError("sender must be 'client' or 'broker', and nth must be 1 or more.")
-        self._ask("cut_at", name, sender, delivery_tag, nth)
+        self._ask("arm", "cut", name, sender, delivery_tag, nth)
+
+    def stall_at(self, name: str) -> None:
+        """`stall`, just before the client's next such frame."""
+        _require_methods(name)
+        self._ask("arm", "stall", name, "client")
+
+    def freeze_at(self, name: str, group: int) -> None:
+        """SIGSTOP a connected client's process group as it sends such a frame, which crosses."""
+        _require_methods(name)
+        self._ask("freeze_at", name, group)
+
+    def disarm(self) -> bool:
+        """Call those off. Returns whether there was one."""
+        return bool(self._ask("disarm"))
 
     def stall(self) -> None:
         """Hold all traffic until `resume`. Neither end is told."""
         self._ask("stall")
-        self.is_stalled = True
 
     def resume(self) -> None:
         self._ask("resume")
-        self.is_stalled = False
 
     def frames(self, *names: str) -> list[Frame]:
         """What has entered the link, in order: everything, or only the methods named."""
         _require_methods(*names)
-        bursts = self._ask("bursts") if self._record else None
-        if bursts is None:
+        if self._records_all and not self._ask("is_recording"):
             raise LabError("This link has no recording: record=False, or over 256 MiB crossed it.")
-        return [frame for frame in assemble(bursts) if not names or frame.name in names]
+        if (changes := self._ask("changes")) != self._decoded[0]:  # Callers poll this.
+            self._decoded = changes, assemble(self._ask("bursts"))
+        return [frame for frame in self._decoded[1] if not names or frame.name in names]
 
     def close(self) -> None:
         self._process.kill()

@@ -6,11 +6,12 @@ import itertools
 import os
 import pickle
 import selectors
+import signal
 import sys
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import pika
 
@@ -18,17 +19,17 @@ from labsupport.link.frames import Burst, decode, frame_ends
 
 CHUNK = 256 * 1024
 MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024
-MAX_BYTES_RECORDED = 256 * 1024 * 1024
 
 
 @dataclass
-class Cut:
-    """Cuts a connection in place of the `nth` matching frame."""
+class Trap:
+    """Springs once, at the `nth` matching frame."""
 
+    action: Literal["cut", "stall", "freeze"]
     name: str
     sender: str | None
-    delivery_tag: int | None
-    nth: int
+    delivery_tag: int | None = None
+    nth: int = 1
 
     def is_due(self, sender: str, method: Any) -> bool:
         if self.name != method.NAME or self.sender not in (None, sender):
@@ -57,16 +58,32 @@ class Line:
             with contextlib.suppress(OSError, RuntimeError):
                 writer.write_eof() if writer.can_write_eof() else writer.close()
 
+    def stop_at_each_write(self, group: int) -> None:
+        """Have Linux stop this process group before the client's write returns. 0 ends that.
+
+        Elsewhere the group is stopped once the link has read the frame, which is a little later.
+        """
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError, ValueError):
+                socket = self.writers[0].get_extra_info("socket")
+                fcntl.fcntl(socket, fcntl.F_SETOWN, -group)
+                fcntl.fcntl(socket, fcntl.F_SETSIG, signal.SIGSTOP)
+                fcntl.fcntl(socket, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
+
 
 @dataclass
 class Proxy:
     broker: pika.URLParameters
     delay: float
-    recording: bool
+    bytes_to_record: int
     cuts: int = 0
-    armed: list[Cut] = field(default_factory=list)
+    armed: list[Trap] = field(default_factory=list)
+    group_to_freeze: int = 0
     bursts: list[list[Any]] = field(default_factory=list)
     recorded_bytes: int = 0
+    changes: int = 0
     lines: set[Line] = field(default_factory=set)
     flowing: asyncio.Event = field(default_factory=asyncio.Event)
     numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
@@ -77,14 +94,30 @@ class Proxy:
                 self.cuts += 1
                 for line in self.lines:
                     line.sever()
-            case "cut_at":
-                self.armed.append(Cut(*arguments))
+            case "arm":
+                self.armed.append(Trap(*arguments))
+            case "freeze_at":
+                self.armed.append(Trap("freeze", arguments[0], "client"))
+                self._watch_writes(arguments[1])
+            case "disarm":
+                armed, self.armed = self.armed, []
+                self._signal(stop=False)
+                self._watch_writes(0)
+                return bool(armed)
+            case "is_armed":
+                return bool(self.armed)
             case "stall":
                 self.flowing.clear()
             case "resume":
                 self.flowing.set()
-            case "bursts" if self.recorded_bytes <= MAX_BYTES_RECORDED:
-                return [Burst(*burst) for burst in self.bursts]
+            case "is_stalled":
+                return not self.flowing.is_set()
+            case "bursts":
+                return [Burst(*burst[:5]) for burst in self.bursts]
+            case "changes":
+                return self.changes
+            case "is_recording":
+                return self.recorded_bytes < self.bytes_to_record
             case "cuts":
                 return self.cuts
         return None
@@ -127,14 +160,17 @@ class Proxy:
                 bytes_in_flight -= len(burst[4])
                 if not line.is_cut:
                     burst[3] = time.time()
+                    self.changes += burst[5]
                     writer.write(burst[4])
                     with contextlib.suppress(OSError):
                         await writer.drain()
 
         def send(due: float, data: bytes, *, crosses: bool = True) -> None:
             nonlocal bytes_in_flight
-            burst = [line.number, sender, time.time(), None, data]
-            if self.recording and self.recorded_bytes <= MAX_BYTES_RECORDED:
+            is_recorded = self.recorded_bytes < self.bytes_to_record
+            burst = [line.number, sender, time.time(), None, data, is_recorded]
+            if is_recorded:
+                self.changes += 1
                 self.recorded_bytes += len(data)
                 self.bursts.append(burst)
             bytes_in_flight += len(data) if crosses else 0
@@ -151,25 +187,45 @@ class Proxy:
                 data = partial + chunk
                 whole = max(frame_ends(data), default=0)
                 data, partial = data[:whole], data[whole:]
-                if (start := self._cut_point(sender, data)) is None:
+                cut_point = self._spring_traps(sender, data)
+                self._signal(stop=False)  # If a freeze still waits, this was another frame.
+                if cut_point is None:
                     send(due, data)
                 else:
                     doomed = True
-                    send(due, data[:start])
-                    send(due, data[start:], crosses=False)
+                    send(due, data[:cut_point])
+                    send(due, data[cut_point:], crosses=False)
                 while bytes_in_flight > MAX_BYTES_IN_FLIGHT and not delivering.done():
                     await asyncio.sleep(0.001)
         in_flight.put_nowait((time.monotonic() + self.delay, None))
         await delivering
 
-    def _cut_point(self, sender: str, data: bytes) -> int | None:
+    def _spring_traps(self, sender: str, data: bytes) -> int | None:
+        """Returns where in the data to cut, if anywhere."""
         for start, frame in decode(data) if self.armed else ():
             method = getattr(frame, "method", None)
-            if due := [cut for cut in self.armed if method and cut.is_due(sender, method)]:
-                self.armed = [cut for cut in self.armed if cut not in due]
+            due = [trap for trap in self.armed if method and trap.is_due(sender, method)]
+            self.armed = [trap for trap in self.armed if trap not in due]
+            actions = {trap.action for trap in due}
+            if "stall" in actions:
+                self.flowing.clear()
+            if "freeze" in actions:
+                self._signal(stop=True)
+                self._watch_writes(0)
+            if "cut" in actions:
                 self.cuts += 1
                 return start
         return None
+
+    def _watch_writes(self, group: int) -> None:
+        self.group_to_freeze = group
+        for line in self.lines:
+            line.stop_at_each_write(group)
+
+    def _signal(self, *, stop: bool) -> None:
+        if self.group_to_freeze:
+            with contextlib.suppress(OSError):
+                os.killpg(self.group_to_freeze, signal.SIGSTOP if stop else signal.SIGCONT)
 
 
 def main() -> None:
@@ -179,8 +235,8 @@ def main() -> None:
         sys.stdout.buffer.write(pickle.dumps(value))
         sys.stdout.buffer.flush()
 
-    url, rtt_ms, recording = pickle.load(sys.stdin.buffer)
-    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, recording)
+    url, rtt_ms, bytes_to_record = pickle.load(sys.stdin.buffer)
+    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, bytes_to_record)
     proxy.flowing.set()
     # select() sleeps to the microsecond, where epoll rounds up to a whole millisecond.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
