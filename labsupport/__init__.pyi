@@ -1,3 +1,4 @@
+from . import crashtest as crashtest
 from .errors import LabError as LabError
 from .lab import Lab as Lab
 from .lab import open_lab as open_lab

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labsupport.errors import LabError
+from labsupport.tools.crashtesting import app as crashtest_app
 
 if TYPE_CHECKING:
     from labsupport.broker.discovery import Broker
@@ -20,6 +21,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 broker_app = typer.Typer(help="Start, stop or inspect the broker.", no_args_is_help=True)
 classroom_app = typer.Typer(help="Seats for a workshop.", no_args_is_help=True)
 app.add_typer(broker_app, name="broker")
+app.add_typer(crashtest_app, name="crashtest")
 app.add_typer(classroom_app, name="classroom")
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

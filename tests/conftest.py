@@ -5,6 +5,7 @@ from hypothesis import settings
 
 import labsupport
 from labsupport.broker.discovery import borrowed_broker
+from labsupport.crashtest.stage import private_node
 from shop import QUEUES
 from support import stock_node
 
@@ -35,6 +36,13 @@ def shop(lab):
 def private_lab():
     with labsupport.open_lab("private", nodes=1) as lab:
         yield lab
+
+
+@pytest.fixture(scope="module")
+def node():
+    """For crash tests to share, in place of booting one each."""
+    with private_node() as node:
+        yield node
 
 
 @pytest.fixture(scope="module")

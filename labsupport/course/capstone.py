@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +9,7 @@ from typing import Self
 from labsupport.broker.handshake import brief_channel
 from labsupport.course import pipeline
 from labsupport.course.pipeline import QUEUES, Handler, Safeguards, charge
+from labsupport.crashtest.rig import Rig
 from labsupport.errors import LabError
 from labsupport.lab import Lab
 from labsupport.waiting import unchanged_for
@@ -21,8 +21,6 @@ __all__ = ["FAULTS", "QUEUES", "Safeguards", "Tally", "charge", "drill", "storm"
 
 MIN_ORDERS, MAX_ORDERS = 500, 1_000_000
 STALL_SECONDS = 40
-# RabbitMQ 4.2.5 can come back with a broken quorum queue if it is killed just after the declare.
-QUEUE_SETTLING_SECONDS = 2
 STORM = (
     *["kill payments"] * 3,
     *["kill relay"] * 2,
@@ -105,11 +103,12 @@ def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Tally:
 
 class _Run:
     def __init__(self, lab: Lab, safeguards: Safeguards) -> None:
-        self._lab, self._safeguards, self._node = lab, safeguards, lab.nodes[0]
+        self._lab, self._safeguards = lab, safeguards
+        self._rig = Rig(lab.nodes[0], STALL_SECONDS, lab.raise_faults)
         lab.reset()
         with brief_channel(lab.address) as channel:
             safeguards.declare(channel)
-        self._settled_at = time.monotonic() + QUEUE_SETTLING_SECONDS
+        self._rig.queues_were_declared()
         self._shop, self._bank = (
             pipeline.open_database(lab.folder, name) for name in ("shop", "bank")
         )
@@ -153,7 +152,6 @@ class _Run:
         if fault in CUTS:
             service, frame = CUTS[fault]
             link = self._links[service]
-            cuts = link.cuts
             if frame == "Basic.Ack":
                 # One ack can cover many messages, so they cannot be counted up to the place.
                 self.accept(after + offset)
@@ -161,44 +159,32 @@ class _Run:
             link.cut_at(frame, nth=1 if frame == "Basic.Ack" else offset)
             self.accept(up_to)
             # A consumer that sends no acks cannot be cut at one.
-            self.wait(lambda: link.cuts > cuts or self._highest_charged() >= up_to - 2)
-            if link.cuts > cuts:
-                record("fault", "link cut")
+            self._rig.await_cut(link, self._progress, lambda: self._highest_charged() >= up_to - 2)
             return
         self.accept(up_to)
         self.wait(lambda: self._highest_charged() >= after + offset)
         if fault == "kill broker":
             self.kill_broker()
         else:
-            self._workers[fault.removeprefix("kill ")].kill()
-            self._restart_the_killed()
+            self._rig.kill(fault.removeprefix("kill "), "worker killed")
 
     def kill_broker(self) -> None:
-        time.sleep(max(0, self._settled_at - time.monotonic()))
         outage = self._lab.folder / pipeline.OUTAGE
         outage.touch()
-        self._node.kill()
-        record("fault", "broker killed")
-        self._node.start()
+        self._rig.kill_broker()
         outage.unlink()
 
     def unsent(self) -> int:
         return int(self._shop.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
     def wait(self, condition: Callable[[], object]) -> None:
-        """Restart the workers that were killed. Give up only when nothing moves any more."""
-        last, deadline = None, 0.0
-        while not condition():
-            self._lab.raise_faults()
-            self._restart_the_killed()
-            if (progress := self._progress()) != last:
-                last, deadline = progress, time.monotonic() + STALL_SECONDS
-            if time.monotonic() > deadline:
-                raise LabError(
-                    f"The pipeline stalled after {last[1]:,} charges for {last[0]:,} orders. "
-                    "Does the consumer settle every message, and notice a lost connection?"
-                )
-            time.sleep(0.005)
+        """Give up only when nothing moves any more."""
+        if not self._rig.wait(condition, self._progress):
+            accepted, charges = self._progress()
+            raise LabError(
+                f"The pipeline stalled after {charges:,} charges for {accepted:,} orders. "
+                "Does the consumer settle every message, and notice a lost connection?"
+            )
 
     def finish(self, orders: int) -> Tally:
         """Count once everything has been empty and still for a second."""
@@ -212,7 +198,7 @@ class _Run:
         for message in self._lab.take(QUEUES.parked):
             record("dead-lettered", json.loads(message.body)["order"])
         # A worker can die between a commit and a note of it, so these two come from the databases.
-        events = self._lab.events()
+        events = self._lab.events() + self._rig.faults
         for kind, rows in (
             ("accepted", self._shop.execute("SELECT id, at FROM orders")),
             ("processed", self._bank.execute("SELECT order_id, at FROM charges")),
@@ -221,14 +207,15 @@ class _Run:
         events.sort(key=lambda event: event.time)
         return Tally(Ledger(events), events)
 
-    def _restart_the_killed(self) -> None:
-        for worker in self._workers.values():
-            if worker.was_killed:
-                record("fault", "worker killed")
-                worker.start()
-
     def _start(self, name: str, service: Callable[..., None], *args: object) -> None:
-        self._workers[name] = self._lab.worker(service, *args, name=name)
+        worker = self._workers[name] = self._lab.worker(service, *args, name=name)
+
+        def has_crashed() -> bool:
+            if was_killed := worker.was_killed:
+                self._rig.note("worker killed")
+            return was_killed
+
+        self._rig.supervise(name, worker, has_crashed)
 
     def _highest_charged(self) -> int:
         return int(self._bank.execute("SELECT ifnull(max(order_id), 0) FROM charges").fetchone()[0])

@@ -43,9 +43,12 @@ class Loaded:
         return "\n".join([f"Loaded{origin}: {counts}.", *notes])
 
 
-def load(sandbox: Sandbox, definitions: Definitions) -> Loaded:
-    """It adds to what the vhost holds. What the broker refuses is left out, and the rest loaded."""
-    loader, entries = _Loader(sandbox, definitions), definitions.entries
+def load(sandbox: Sandbox, definitions: Definitions, *, transient: bool = False) -> Loaded:
+    """It adds to what the vhost holds. What the broker refuses is left out, and the rest loaded.
+
+    With `transient`, a queue that is not durable stays so, which the broker must permit.
+    """
+    loader, entries = _Loader(sandbox, definitions, transient), definitions.entries
     loader.require_room()
     for kind, count in Counter(definitions.others).items():
         caveat = ". Their limits are not examined" * (kind == "operator_policy")
@@ -62,8 +65,8 @@ def load(sandbox: Sandbox, definitions: Definitions) -> Loaded:
 class _Loader:
     """Over HTTP, which takes arguments as the file has them, and survives a refusal."""
 
-    def __init__(self, sandbox: Sandbox, definitions: Definitions) -> None:
-        self.sandbox, self.definitions = sandbox, definitions
+    def __init__(self, sandbox: Sandbox, definitions: Definitions, transient: bool) -> None:
+        self.sandbox, self.definitions, self.transient = sandbox, definitions, transient
         self.api, self.vhost = sandbox.api, sandbox.address.vhost
         self.loaded = Loaded(definitions.vhost)
 
@@ -153,8 +156,9 @@ class _Loader:
             is_lasting = queue["durable"] and not queue["auto_delete"]
             kind = self.definitions.default_queue_type if is_lasting else "classic"
             arguments["x-queue-type"] = kind
-        self._declare("queues", name, queue | {"durable": True, "arguments": arguments})
-        if not queue["durable"]:
+        durable = queue["durable"] or not self.transient
+        self._declare("queues", name, queue | {"durable": durable, "arguments": arguments})
+        if durable != queue["durable"]:
             self.note("Made durable, as RabbitMQ 4.3 demands. Yours is lost in a restart", name)
         if "x-expires" in arguments:
             self.note("Kept with x-expires, so it goes from here too when it lies unused", name)

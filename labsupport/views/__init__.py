@@ -3,6 +3,7 @@
 from labsupport.views.charts import bars, counters, progress, sweep
 from labsupport.views.grid import delivery_matrix, matrix
 from labsupport.views.journey import journey
+from labsupport.views.scorecard import scorecard
 from labsupport.views.sequence import sequence
 from labsupport.views.style import Picture
 from labsupport.views.timeline import timeline
@@ -17,6 +18,7 @@ __all__ = [
     "matrix",
     "playground",
     "progress",
+    "scorecard",
     "sequence",
     "sweep",
     "timeline",
