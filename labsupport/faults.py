@@ -37,6 +37,7 @@ LIKELY_FIXES = {
     "invalid arg": "Check that argument's value. A number is not written in quotes.",
     "prefetch_size": "Name the argument: basic_qos(prefetch_count=...).",
     "exchange type": "The types are direct, fanout, topic and headers.",
+    "refused for user": "This login lacks that right. Check its three permission patterns.",
     "ACCESS_REFUSED": "The default exchange and names that start with amq. are the broker's own.",
 }
 

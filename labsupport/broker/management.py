@@ -60,7 +60,8 @@ class Management:
         self._request("PUT", path, 0, json=body)
 
     def post(self, *path: str, body: dict[str, Any]) -> Any:
-        return self._request("POST", path, 0, httpx.codes.NOT_FOUND, json=body).json()
+        response = self._request("POST", path, 0, httpx.codes.NOT_FOUND, json=body)
+        return response.json() if response.content else None
 
     def bind(self, vhost: str, binding: dict[str, Any]) -> None:
         """Takes a binding as the API lists it."""

@@ -23,6 +23,7 @@ from labsupport.crashtest.stage import Say, Stage
 from labsupport.waiting import WaitTimeoutError, poll
 
 ROUNDS = 3
+DEFAULT_EXCHANGE = ""
 NO_ACKS = "It sends no acks."
 
 
@@ -158,7 +159,7 @@ def cancel(trial: ConsumerTrial) -> None:
         raise NotPlacedError("Nobody else may delete an exclusive queue.")
     link = trial.stage.link
     link.stall()  # It hears of the cancel once the queue is back.
-    with trial.stage.queue_deleted():
+    with trial.stage.no_route_from(DEFAULT_EXCHANGE):
         trial.rig.note("consumer cancelled")
     began = time.time()
     link.resume()

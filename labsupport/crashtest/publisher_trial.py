@@ -14,6 +14,7 @@ from labsupport.crashtest.report import DrillResult, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Stage
 from labsupport.crashtest.wire import Trip
 from labsupport.errors import LabError
+from labsupport.link.frames import Frame
 from labsupport.sandbox.inventory import Message
 
 BYTES_RECORDED = 1024 * 1024
@@ -24,6 +25,9 @@ NO_EFFECTS = "The wire shows no flaw. Only --effects could show what the program
 
 
 class PublisherTrial:
+    usual_publish: Frame
+    """One that reached the queue in the first drill."""
+
     def __init__(self, stage: Stage, request: str) -> None:
         self.stage, self.rig, self.program = stage, stage.rig, stage.program
         stage.bytes_to_record = BYTES_RECORDED
@@ -58,11 +62,10 @@ class PublisherTrial:
             hint = self._request_failure or "If it waits for requests, make them with --request."
             raise LabError(f"{error}\n{hint}") from None
 
-    def start_and_hold(self) -> Trip:
+    def start_and_hold(self) -> None:
         """Its declares are done, and the link holds its first publish."""
         self.stage.link.stall_at("Basic.Publish")
         self.start()
-        return self.trips()[0]
 
     def let_a_few_through(self) -> None:
         """Then stall the link again."""
@@ -70,7 +73,7 @@ class PublisherTrial:
         link.resume()
 
         def has_had_enough() -> bool:
-            trips = [each for each in self.trips() if each.frame.arrived]
+            trips = [each for each in self._own_trips() if each.frame.arrived]
             is_refused = any(each.got("Basic.Nack", "Basic.Return") for each in trips)
             return is_refused or sum(t.is_settled or not t.expects_answer for t in trips) >= A_FEW
 
@@ -88,8 +91,6 @@ class PublisherTrial:
         """Find its queue, and where its messages have their IDs."""
         stage, messages = self.stage, list[Message]()
         self.rig.wait(lambda: self.progress() >= ENOUGH_TO_LEARN_FROM, patience=1.5)
-        self.has_confirms = all(each.expects_answer for each in self.trips())
-        self.has_transactions = bool(stage.link.frames("Tx.Select"))
         with self.program.frozen():
             time.sleep(0.3)  # For what is on its way, and for a quorum queue's count of it.
             taken = stage.take()
@@ -108,6 +109,11 @@ class PublisherTrial:
                 )
             )
         messages += taken[stage.queue]
+        # It may publish other things too, such as logs, and with less care.
+        bodies = {each.body for each in messages}
+        usual = next((each for each in self.trips() if each.frame.body in bodies), self.trips()[0])
+        self.usual_publish, self.has_confirms = usual.frame, usual.expects_answer
+        self.has_transactions = bool(stage.link.frames("Tx.Select"))
 
         def is_learnt() -> bool:
             known = self._said_yes(or_nothing=True) if self.knows_yes else None
@@ -177,6 +183,9 @@ class PublisherTrial:
             self.stage.launcher.end_commands()
             customer.join()
 
+    def _own_trips(self) -> list[Trip]:
+        return [each for each in self.trips() if self._identity.of(each.frame)]
+
     def _said_yes(self, *, or_nothing: bool = False) -> Counter[str]:
         """In this drill."""
         lines = self._served
@@ -198,7 +207,7 @@ class PublisherTrial:
         ]
 
     def _collect(self) -> None:
-        self._stored.update(map(self._identity.of, self._take()))
+        self._stored.update(filter(None, map(self._identity.of, self._take())))
 
     def _count(self, result: DrillResult) -> None:
         identity = self._identity
@@ -213,7 +222,7 @@ class PublisherTrial:
 
         # An outbox says yes first, and may publish much later.
         self.rig.wait(has_caught_up, lambda: len(lost()))
-        trips = self.trips()
+        trips = self._own_trips()
         renamed = identity.renamed(trips, self.program.started_at)
         result.messages = len(promised) if self.knows_yes else len(self._stored)
         result.lost, result.twice = len(lost()) if self.knows_yes else None, len(renamed)

@@ -1,6 +1,5 @@
 """The drills for a publisher. Each one's docstring is its line in the report."""
 
-import contextlib
 import functools
 import time
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from labsupport.crashtest.publisher_trial import PublisherTrial
 from labsupport.crashtest.report import CrashReport, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Say, Stage
 from labsupport.errors import LabError
+from labsupport.messaging import ConfirmedPublisher
 from labsupport.sandbox.wiring import settings
 
 LIMITS = {"max-length", "max-length-bytes"}
@@ -95,20 +95,19 @@ def kill(trial: PublisherTrial) -> None:
 
 def unroutable(trial: PublisherTrial) -> None:
     """For a while, no queue takes its key"""
-    stage, first = trial.stage, trial.start_and_hold().frame.method
-    is_alternative = any(
-        each["name"] == first.exchange
-        and settings(each, stage.sandbox.policies()).get("alternate-exchange")
-        for each in stage.sandbox.listing("exchanges")
+    trial.start_and_hold()
+    stage, publish = trial.stage, trial.usual_publish.method
+    exchange = stage.sandbox.api.get(
+        "exchanges", stage.sandbox.address.vhost, publish.exchange or "amq.default"
     )
-    trial.any_queue_will_do = is_alternative
-    unbound = stage.unbound(lambda binding: binding["source"] == first.exchange)
-    with unbound if first.exchange else stage.queue_deleted():
+    alternate = settings(exchange, stage.sandbox.policies()).get("alternate-exchange")
+    trial.any_queue_will_do = bool(alternate)
+    with stage.no_route_from(publish.exchange):
         trial.rig.note("no route")
         trial.let_a_few_through()
     stage.link.resume()
     trial.await_next_yes()
-    if not (first.mandatory or is_alternative or trial.knows_yes):
+    if not (publish.mandatory or alternate or trial.knows_yes):
         raise FlawError(causes.NOT_MANDATORY)
 
 
@@ -120,13 +119,31 @@ def full_queue(trial: PublisherTrial) -> None:
     # A queue with a limit of its own overflows in its own way. Any other is made to refuse.
     has_limit = LIMITS & settings(stage.facts(), stage.sandbox.policies(), "x-").keys()
     definition = {"max-length": 0, **({} if has_limit else {"overflow": "reject-publish"})}
-    with contextlib.ExitStack() as undo:
-        api.put(*path, body={"pattern": rf"^\Q{stage.queue}\E$", "definition": definition})
-        undo.callback(api.delete, *path)
+    api.put(*path, body={"pattern": rf"^\Q{stage.queue}\E$", "definition": definition})
+    try:
+        refuses = _fill(stage)
         trial.rig.note("queue full")
         trial.let_a_few_through()
-    stage.link.resume()
+    finally:
+        api.delete(*path)
+        stage.link.resume()
     trial.await_next_yes()
+    awaits_nacks = trial.has_confirms and not trial.has_transactions
+    if refuses and awaits_nacks and not stage.link.frames("Basic.Nack"):
+        raise NotPlacedError("None of its messages came while the queue was full.")
+
+
+def _fill(stage: Stage) -> bool:
+    """Until the queue refuses, which gives True, or drops. A quorum queue takes a few too many."""
+    with ConfirmedPublisher(stage.sandbox.address.url) as filler:
+        for _ in range(100):
+            filler.publish("", stage.queue, b"")
+            if filler.flush().nacked:
+                return True
+            if not getattr(stage.counts(), "ready", 0):
+                return False
+            time.sleep(0.02)
+    raise NotPlacedError("The queue could not be filled.")
 
 
 def broker_kill(trial: PublisherTrial) -> None:
@@ -135,13 +152,12 @@ def broker_kill(trial: PublisherTrial) -> None:
     trial.rig.queues_were_declared()
     trial.await_first_yes()
     facts, began = trial.stage.facts(), time.monotonic()
-    is_persistent = all(each.frame.properties.delivery_mode == 2 for each in trial.trips())
     trial.stage.sandbox.hang_up()
     trial.rig.kill_broker()
     trial.await_next_yes(must_reconnect=True, extra_patience=time.monotonic() - began)
     if not facts.get("durable"):
         raise FlawError(causes.FLEETING_QUEUE)
-    if facts["type"] == "classic" and not is_persistent:
+    if facts["type"] == "classic" and trial.usual_publish.properties.delivery_mode != 2:
         raise FlawError(causes.TRANSIENT)
 
 

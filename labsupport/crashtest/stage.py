@@ -78,7 +78,7 @@ class Stage:
             ending.callback(self.program.kill)
             self.rig = Rig(node, self.plan.patience)
             self.rig.supervise("program", self.program, self.program.is_due_a_restart)
-            if loaded := self._furnish_vhost():
+            if loaded := self._reset_vhost():
                 self._say(repr(loaded))
             self._ending = ending.pop_all()
         return self
@@ -97,7 +97,7 @@ class Stage:
         results: list[DrillResult] = []
         for number, (name, drill) in enumerate(drills.items(), 1):
             if results and results[-1].verdict == "failed":
-                self._furnish_vhost()
+                self._reset_vhost()
             self.rig.faults.clear()
             self.program.url = self.link.url
             results.append(drill())
@@ -186,33 +186,20 @@ class Stage:
             )
 
     @contextlib.contextmanager
-    def queue_deleted(self) -> Iterator[None]:
-        """Afterwards it is back, with its arguments and bindings."""
-        api, vhost, facts = self.sandbox.api, self.sandbox.address.vhost, self.facts()
-        with self.unbound(lambda binding: binding["destination"] == self.queue, unbind=False):
-            api.delete("queues", vhost, self.queue)
-            yield
-            kept = ("durable", "auto_delete", "arguments")
-            api.put("queues", vhost, self.queue, body={key: facts[key] for key in kept})
-            self.rig.queues_were_declared()
-
-    @contextlib.contextmanager
-    def unbound(self, is_chosen: Callable[[Facts], bool], *, unbind: bool = True) -> Iterator[None]:
-        """Afterwards the chosen bindings are back."""
+    def no_route_from(self, exchange: str) -> Iterator[None]:
+        """For the block, the exchange has no bindings. For the default one, the queue is gone."""
         api, vhost = self.sandbox.api, self.sandbox.address.vhost
-        bindings = [each for each in self.sandbox.listing("bindings") if each["source"]]
-        chosen = list(filter(is_chosen, bindings))
-        exchanges = {each["name"]: each for each in self.sandbox.listing("exchanges")}
-        for each in chosen if unbind else ():
-            to = (each["destination_type"][0], each["destination"], each["properties_key"])
-            api.delete("bindings", vhost, "e", each["source"], *to)
+        export = api.get("definitions", vhost, fresh=False)
+        if not exchange:
+            api.delete("queues", vhost, self.queue)
+        for each in self.sandbox.listing("bindings") if exchange else ():
+            if each["source"] == exchange:
+                to = (each["destination_type"][0], each["destination"], each["properties_key"])
+                api.delete("bindings", vhost, "e", exchange, *to)
         yield
-        for each in chosen:
-            if (source := exchanges[each["source"]])["auto_delete"]:  # It went with its bindings.
-                api.put("exchanges", vhost, source["name"], body=source)
-            api.bind(vhost, each)
+        api.post("definitions", vhost, body=export)
 
-    def _furnish_vhost(self) -> loading.Loaded | None:
+    def _reset_vhost(self) -> loading.Loaded | None:
         self.sandbox.reset()
         if not self._definitions:
             return None

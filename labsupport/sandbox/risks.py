@@ -19,11 +19,11 @@ UNROUTED = "such a message, published through a copy of the bindings, reached no
 KINDS = {
     "unbound exchange": ("What it is sent is confirmed and dropped", "07"),
     "dead end": ("Dead letters reach no queue, and are dropped", "11"),
-    "dead-letter loop": ("What expires or overflows is sent back to it alone, and dropped", "12"),
+    "dead-letter loop": ("What expires or overflows is sent back to it alone, and dropped", "11"),
     "drops the head": ("When full it drops its oldest message, with no dead-letter exchange", "07"),
     "expires messages": ("A message past its TTL is dropped, with no dead-letter exchange", "11"),
     "delivery limit": ("A poison message is dropped, with no dead-letter exchange", "11"),
-    "deletes itself": ("When no longer used it goes, and its messages are not dead-lettered", "14"),
+    "deletes itself": ("When no longer used it goes, and its messages are not dead-lettered", "03"),
     "lost alternate": ("Its alternate exchange leads to no queue, and so catches nothing", "04"),
     "possible dead end": ("Dead letters are dropped unless their key or headers match", "11"),
     "held dead letters": ("Dead letters reach no queue, so they pile up in this one", "11"),
