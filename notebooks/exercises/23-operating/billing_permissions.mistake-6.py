@@ -1,0 +1,3 @@
+# Refused with: is not a regular expression
+def billing_permissions():
+    return {"configure": "", "write": "*mail", "read": "^(invoices|refunds)$"}

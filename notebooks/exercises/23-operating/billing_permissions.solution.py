@@ -1,0 +1,2 @@
+def billing_permissions():
+    return {"configure": "", "write": "^mail$", "read": "^(invoices|refunds)$"}
