@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Self
 
+from labsupport import faults
 from labsupport.broker.discovery import inspect
 from labsupport.broker.home import scratch_folder
 from labsupport.broker.node import Node
@@ -63,6 +64,7 @@ class Stage:
 
     def __enter__(self) -> Self:
         self._say(NOTICE)
+        faults.listen()  # It also keeps the warnings of the test's own publisher off the screen.
         with contextlib.ExitStack() as ending:
             folder = scratch_folder()
             ending.callback(shutil.rmtree, folder, ignore_errors=True)
