@@ -121,6 +121,17 @@ def test_a_stream_is_counted_read_and_drawn(lab, count):
     assert f"queue log: {count} ready" in lab.topology().text
 
 
+def test_a_stream_is_read_to_its_end_though_segments_take_offsets_of_their_own(lab):
+    declare(lab, "log", queue_type="stream", stream_max_segment_size_bytes=2000)
+    bodies = [str(number).ljust(1000) for number in range(7)]
+    with ConfirmedPublisher(lab.url, window=1) as publisher:
+        for body in bodies:
+            publisher.publish("", "log", body)
+    messages = lab.take("log")
+    assert [message.body.decode() for message in messages] == bodies
+    assert messages[-1].properties.headers["x-stream-offset"] >= len(bodies)
+
+
 def test_counting_a_queue_does_not_keep_it_from_expiring(lab):
     declare(lab, "brief", expires=500)
     with pytest.raises(LabError, match="no queue named 'brief'"):

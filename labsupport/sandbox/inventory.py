@@ -116,7 +116,7 @@ class Inventory:
         def is_done() -> bool:
             if onlooker:
                 return not onlooker.queue_declare(queue, passive=True).method.message_count
-            return len(messages) >= wanted
+            return _offsets_spanned(messages) >= wanted
 
         with handshake.connect(self.sandbox.address) as connection:
             channel = connection.channel()
@@ -185,6 +185,14 @@ class Inventory:
                         stack.callback(channel.abort)
                     break
             yield found
+
+
+def _offsets_spanned(messages: list[Message]) -> int:
+    """A stream's count includes the record with which the broker starts each later segment."""
+    if not messages:
+        return 0
+    first, last = (messages[end].properties.headers["x-stream-offset"] for end in (0, -1))
+    return int(last - max(first - 1, 0) + 1)
 
 
 def _argument(facts: Facts, name: str) -> Any:
