@@ -243,6 +243,18 @@ def test_unacked_messages_past_the_cap_are_told_to_both_and_a_stream_is_capped(r
         poll(lambda: 0 < lab.counts("log").ready < 200, 30, lambda: str(lab.counts("log")))
 
 
+def test_the_retention_of_lesson_21_outranks_a_seats_own_for_streams(seats):
+    retention = {"max-length-bytes": 90_000, "stream-max-segment-size-bytes": 50_000}
+    with labsupport.open_lab("retention") as lab:
+        lab.set_policy("short-memory", "^recent$", retention)
+        declare(lab, "recent", queue_type="stream")
+        with ConfirmedPublisher(lab.url, window=1) as publisher:
+            for number in range(1, 12):
+                publisher.publish("", "recent", str(number).ljust(10_000))
+        lab.wait_until(lambda: 0 < lab.counts("recent").ready < 11, 30)
+        assert [int(body) for body in lab.drain("recent")] == list(range(6, 12))
+
+
 def test_an_argument_that_is_not_text_troubles_neither_the_room_nor_a_reset(room, seats):
     with labsupport.open_lab("odd") as lab:
         with lab.connect() as connection:

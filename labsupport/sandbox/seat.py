@@ -40,11 +40,16 @@ CAPS: dict[str, Facts] = {
     },
 }
 # Whoever may set policies may also lift those caps, through /api/parameters. So a seat may not,
-# and comes with the one policy that lesson 11 sets.
+# and comes with the policies that lessons 11 and 21 set.
 SEAT_POLICIES: dict[str, Facts] = {
     "legacy-dead-letters": {
         "pattern": "^legacy$",
         "definition": {"dead-letter-exchange": "dead-letters"},
+        "apply-to": "queues",
+    },
+    "short-memory": {
+        "pattern": "^recent$",
+        "definition": {"max-length-bytes": 90_000, "stream-max-segment-size-bytes": 50_000},
         "apply-to": "queues",
     },
     # A stream sheds whole segments, which by default are larger than the cap.
@@ -52,6 +57,7 @@ SEAT_POLICIES: dict[str, Facts] = {
         "pattern": ".*",
         "definition": {"stream-max-segment-size-bytes": SEAT_QUEUE_BYTES // 8},
         "apply-to": "streams",
+        "priority": -1,  # Only one policy applies, and a lesson's comes first.
     },
 }
 SIZE_COLUMNS = "vhost,name,type,messages,message_bytes"
@@ -111,7 +117,7 @@ class SeatVhost(Sandbox):
     def set_policy(self, name: str, policy: Facts) -> None:
         if SEAT_POLICIES.get(name) != policy:
             raise LabError(
-                "A classroom seat has lesson 11's policy and cannot set others. Use queue "
+                "A classroom seat has the lessons' own policies and cannot set others. Use queue "
                 "arguments, or unset RABBITLAB_URL to try this on your own broker."
             )
 
