@@ -1,0 +1,7 @@
+# Refused with: and then no more came
+def follow_orders(channel, handle):
+    def on_order(channel, method, properties, body):
+        handle(body)
+
+    channel.basic_qos(prefetch_count=10)
+    channel.basic_consume("history", on_order, arguments={"x-stream-offset": "first"})

@@ -1,0 +1,15 @@
+# Refused with: You handled: observed: [2, 3,
+def resume(channel, stored, handle, alarm):
+    is_first = True
+
+    def on_order(channel, method, properties, body):
+        nonlocal is_first
+        offset = properties.headers["x-stream-offset"]
+        if is_first and offset != stored:
+            alarm()
+        is_first = False
+        handle(body)
+        channel.basic_ack(method.delivery_tag)
+
+    channel.basic_qos(prefetch_count=10)
+    channel.basic_consume("recent", on_order, arguments={"x-stream-offset": stored})
