@@ -204,3 +204,12 @@ def test_a_cluster_is_usable_at_once_after_a_kill_and_after_a_restart(broker):
             lab.nodes[1].start()
             assert lab.nodes[1].api.get("health", "checks", "is-in-service") == {"status": "ok"}
             lab.reset()
+
+
+@pytest.mark.parametrize("types", [("quorum", "classic"), ("classic", "quorum")], ids="-".join)
+def test_a_queue_is_drained_after_it_has_come_back_as_another_type(lab, types):
+    for queue_type in types:
+        declare(lab, "q", queue_type=queue_type)
+        fill(lab, "q", 2)
+        assert lab.drain("q") == ["0", "1"]
+        lab.broker.api.delete("queues", lab.address.vhost, "q")

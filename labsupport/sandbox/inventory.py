@@ -102,6 +102,10 @@ class Inventory:
             # Unlike a count, a get waits its turn behind the messages still on their way in.
             while (message := Message(*channel.basic_get(queue, auto_ack=True))).method:
                 messages.append(message)
+            if facts["type"] == "quorum":
+                # The broker remembers a channel's queues by name, and breaks down (541) if this
+                # one comes back as another type.
+                channel.abort()
 
     def _consume_into(
         self, messages: list[Message], facts: Facts, count: int, onlooker: Any = None
