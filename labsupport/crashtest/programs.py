@@ -172,5 +172,6 @@ class Program:
 
 
 def _end_of(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_SHOWN))
-    return file.read().decode(errors="replace").strip()
+    start = file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_SHOWN))
+    text = file.read().decode(errors="replace").strip()
+    return text.split("\n", 1)[-1] if start else text

@@ -120,8 +120,8 @@ class Stage:
         if len(program.exits) > exits:
             status = program.exits[-1]
             cause = f"The program exited with status {status}, and never {verb}."
-            if not status:
-                cause += " It must stay in the foreground, and use the broker in AMQP_URL."
+            cause += " It did not connect to the broker in AMQP_URL." * (not frames)
+            cause += " It must stay in the foreground." * (not status)
         elif not frames:
             cause = (
                 f"After {self.time_to_start:g} s, the program has not connected to the broker in "
