@@ -1,0 +1,11 @@
+# Refused with: acked before it had been rendered
+import threading
+
+
+def make_callback(connection, render):
+    def on_book(channel, method, properties, body):
+        thread = threading.Thread(target=render, args=(body,))
+        thread.start()
+        channel.basic_ack(method.delivery_tag)
+
+    return on_book
