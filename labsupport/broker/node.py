@@ -1,21 +1,21 @@
-"""One RabbitMQ node: its files, its Erlang process, and waiting until it serves."""
+"""One RabbitMQ node: its Erlang process, waiting until it serves, and the ways to harm it."""
 
 import contextlib
 import functools
-import hashlib
 import os
 import random
-import shutil
+import secrets
 import socket
 import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
+from labsupport.broker import tether
+from labsupport.broker.address import MANAGEMENT_PORT_OFFSET
+from labsupport.broker.boot import DISTRIBUTION_PORT_OFFSET, NodeSetup
 from labsupport.broker.home import write_private
 from labsupport.broker.install import ensure_installed
 from labsupport.broker.management import Management
@@ -26,25 +26,6 @@ from labsupport.waiting import poll
 CONFIG = Path(__file__).parent / "config"
 LOOPBACK = "127.0.0.1"
 BOOT_TIMEOUT = 120
-DISTRIBUTION_PORT_OFFSET = 20_000
-# macOS allows a shell 256 open files, which 30 seats use up. Erlang also sizes a table by this
-# limit, so a huge one wastes gigabytes.
-WITH_FILE_LIMIT = (
-    'for n in 65536 10240 $(ulimit -Hn); do ulimit -Sn $n && break; done 2>&-; exec "$@"'
-)
-
-# Evaluates each line of standard input as Erlang. When the input ends, its owner has died.
-TETHER = """spawn(fun() ->
-    Input = open_port({fd, 0, 1}, [in, eof, {line, 4096}]),
-    (fun Listen() -> receive
-        {Input, {data, {eol, Line}}} ->
-            {ok, Tokens, _} = erl_scan:string(Line),
-            {ok, Expressions} = erl_parse:parse_exprs(Tokens),
-            catch erl_eval:exprs(Expressions, []),
-            Listen();
-        {Input, eof} -> erlang:halt(0, [{flush, false}])
-    end end)()
-end)"""
 
 
 def ports_are_free(port: int, ip: str = LOOPBACK) -> bool:
@@ -64,20 +45,16 @@ def free_port() -> int:
 
 
 @dataclass(repr=False)
-class Node:
-    """`settings` are lines of rabbitmq.conf. A tethered node dies with the process that owns it."""
+class Node(NodeSetup):
+    """A tethered node dies with the process that owns it. `peers` names the rest of its cluster."""
 
-    name: str
-    folder: Path
-    address: Address
-    cookie: str
-    settings: Mapping[str, object] = field(default_factory=dict)
-    erlang_flags: Sequence[str] = ()
+    peers: Sequence[str] = ()
     tethered: bool = True
-    epmd_port: int | None = None
     config: Path = CONFIG
     alarm_was_raised: bool = False
+    is_cut_off: bool = False
     _child: subprocess.Popen[bytes] | None = None
+    _freezer: subprocess.Popen[bytes] | None = None
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -98,7 +75,9 @@ class Node:
         return self.process is not None
 
     def start(self) -> None:
-        """Boot with whatever data the node had, unless it is running, and wait until it serves."""
+        """Boot with whatever data the node had, or else thaw and heal it. Wait until it serves."""
+        self.thaw()
+        self.heal()
         self.launch()
         self.wait_until_ready()
 
@@ -107,17 +86,12 @@ class Node:
         if self.is_running:
             return
         program = ensure_installed() / "lib"
-        self._write_config()
+        self._write_config(self.config)
+        self.is_cut_off = False
+        listener = ["-eval", tether.IN_ERLANG] if self.tethered else []
         with uninterrupted(), (self.folder / "console.log").open("wb") as console:
             self._child = subprocess.Popen(
-                [
-                    "/bin/sh",
-                    "-c",
-                    WITH_FILE_LIMIT,
-                    "sh",
-                    program / "erlang/bin/erl",
-                    *self._flags(),
-                ],
+                self._command(program, *listener),
                 env=self._environment(program, self._bootable_folder()),
                 cwd=self.folder,
                 stdin=subprocess.PIPE if self.tethered else subprocess.DEVNULL,
@@ -140,7 +114,8 @@ class Node:
         poll(serves, BOOT_TIMEOUT, lambda: self._failure(f"did not start in {BOOT_TIMEOUT} s"))
 
     def stop(self) -> None:
-        """Shut down cleanly, as an operator would."""
+        """Shut down cleanly, as an operator would. A frozen node is thawed for that."""
+        self.thaw()
         if process := self.process:
             process.terminate()
             with contextlib.suppress(TimeoutError):
@@ -152,15 +127,66 @@ class Node:
         if process := self.process:
             process.kill()
             poll(lambda: _has_ended(process), 30, lambda: self._failure("survived SIGKILL"))
+        self.thaw()
         if self._child:
             self._child.communicate()
             self._child = None
+        self.is_cut_off = False
         self._drop_alias()
+
+    def freeze(self) -> None:
+        """SIGSTOP, until `thaw`. Its sockets stay open, and nothing answers on them."""
+        process = self._require_running()
+        with uninterrupted():
+            self._freezer = self._freezer or tether.hold(tether.WHILE_FROZEN, str(process.pid))
+        poll(
+            lambda: process.status() == psutil.STATUS_STOPPED,
+            30,
+            lambda: f"The node {self.name} did not freeze. Run lab.reset().",
+        )
+
+    @uninterrupted()
+    def thaw(self) -> None:
+        """Let a frozen node go on from where it was. Does nothing to any other."""
+        if self._freezer:
+            tether.release(self._freezer)
+            self._freezer = None
+
+    def cut_off(self) -> None:
+        """Close its connections to its peers, until `heal` or a restart. Clients still reach it."""
+        if not self.peers:
+            raise LabError(
+                f"The node {self.name} has no peers to be cut off from. Use open_lab(lesson, "
+                "nodes=3). To cut off a client, use lab.link()."
+            )
+        self._require_awake()
+        self.is_cut_off = True
+        # Nodes connect only if their cookies match. No other node has this one's name as its own.
+        self._evaluate("erlang:set_cookie(node()), [erlang:disconnect_node(P) || P <- nodes()]")
+
+    def heal(self) -> None:
+        """Let a cut-off node reach its peers again. It takes a moment more to catch up."""
+        if self.is_cut_off and self.is_running:
+            # In the background, since a frozen peer would keep it waiting.
+            connect = f"[spawn(net_kernel, connect_node, [P]) || P <- {self._peer_atoms}]"
+            self._evaluate(f"erlang:set_cookie('{self.cookie}'), {connect}")
+        self.is_cut_off = False
+
+    def wait_until_joined(self) -> None:
+        """Wait until it counts every peer as running, and knows all that the cluster has agreed."""
+        missing = f"{self._peer_atoms} -- rabbit_nodes:list_running()"
+        joined = f"{missing} == [] andalso rabbit_khepri:fence(1000) == ok"
+        poll(
+            lambda: self._evaluate(joined) == "true",
+            BOOT_TIMEOUT,
+            lambda: f"The node {self.name} did not rejoin its cluster. Run the first cell again.",
+        )
 
     def set_memory_alarm(self, raised: bool) -> None:
         """Raise a real alarm by setting the memory limit to nothing, or put the limit back."""
+        self._require_awake()
         self.alarm_was_raised = raised
-        self._evaluate(f"vm_memory_monitor:set_vm_memory_high_watermark({0 if raised else 0.6}).")
+        self._evaluate(f"vm_memory_monitor:set_vm_memory_high_watermark({0 if raised else 0.6})")
         poll(
             lambda: bool(self.api.alarms()) == raised,
             20,
@@ -174,109 +200,41 @@ class Node:
         port, in_use = self.address.port, psutil.CONN_ESTABLISHED
         return any(each.status == in_use and each.laddr[1:] == (port,) for each in sockets)
 
-    @property
-    def log(self) -> Path:
-        return self.folder / f"var/log/rabbitmq/{self.name}@localhost.log"
-
-    def control(self, arguments: Sequence[str]) -> int:
-        """Run rabbitmqctl on this terminal, against a lone node. What it exports is private."""
-        program = ensure_installed() / "lib"
-        flags = f"-boot start_clean -dist_listen false -erl_epmd_port {self._distribution_port}"
-        flags += " +fnu -kernel standard_io_encoding unicode"
-        environment = {**self._environment(program, self.folder), "ERL_FLAGS": flags}
-        tool = [program / "erlang/bin/escript", program / "rabbitmq/escript/rabbitmqctl"]
-        return subprocess.call([*tool, *arguments], env=environment, umask=0o077)
-
     @functools.cached_property
     def api(self) -> Management:
         address = self.address
         return Management(address.usual_management_url, address.user, address.password)
 
     @property
-    def _distribution_port(self) -> int:
-        return self.address.port + DISTRIBUTION_PORT_OFFSET
+    def _peer_atoms(self) -> str:
+        return str([f"{peer}@localhost" for peer in self.peers])  # Erlang quotes atoms alike.
 
-    def _evaluate(self, erlang: str) -> None:
-        """Have a tethered node run one line of Erlang, which is far quicker than rabbitmqctl."""
-        if not (self.is_running and self._child and self._child.stdin):
+    def _require_running(self) -> psutil.Process:
+        if not (process := self.process):
             raise LabError(f"The node {self.name} is not running. Call its start() first.")
-        os.write(self._child.stdin.fileno(), f"{erlang}\n".encode())
+        return process
 
-    def _write_config(self) -> None:
-        etc = self.folder / "etc/rabbitmq"
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        shutil.copytree(self.config, etc, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        (etc / "conf.d").mkdir(exist_ok=True)
-        settings = {
-            "listeners.tcp.lab": self.address.endpoint,
-            "management.tcp.ip": self.address.host,
-            "management.tcp.port": self.address.port + MANAGEMENT_PORT_OFFSET,
-            # Unlike the default, it tells two nodes on one machine apart and survives a rename.
-            "cluster_name": f"rabbitlab-{hashlib.sha256(self.cookie.encode()).hexdigest()[:8]}",
-            "default_user": self.address.user,
-            "default_pass": self.address.password,
-            **self.settings,
-        }
-        lines = "".join(f"{key} = {value}\n" for key, value in settings.items())
-        write_private(etc / "conf.d/node.conf", lines)
-        write_private(self.folder / ".erlang.cookie", self.cookie)
+    def _require_awake(self) -> None:
+        self._require_running()
+        if self._freezer:
+            raise LabError(f"The node {self.name} is frozen. Call its thaw() first.")
 
-    def _flags(self) -> list[str]:
-        port = self._distribution_port
-        # A lone node needs no epmd. Nodes of a cluster find each other through a shared one.
-        listen = f"-kernel inet_dist_listen_min {port} -kernel inet_dist_listen_max {port}"
-        # Schedulers that spin while idle would take CPU time from the client being measured.
-        no_spinning = "+sbwt none +sbwtdcpu none +sbwtdio none"
-        flags = (
-            f"-noinput +fnl +B i +W w {no_spinning} -sname {self.name}@localhost -boot start_sasl "
-            f"{listen if self.epmd_port else f'-erl_epmd_port {port}'} "
-            "-syslog logger [] -syslog syslog_error_logger false "
-            "-kernel prevent_overlapping_partitions false"
-        )
-        tether = ["-eval", TETHER] if self.tethered else []
-        return [*flags.split(), *self.erlang_flags, *tether, "-s", "rabbit", "boot"]
+    def _evaluate(self, erlang: str) -> str:
+        """The value of one line of Erlang on a tethered node: far quicker than rabbitmqctl."""
+        self._require_awake()
+        if not (self._child and self._child.stdin):
+            raise LabError(f"The node {self.name} is not private. Use open_lab(lesson, nodes=1).")
+        # The mark tells this answer from that to a call which was interrupted.
+        file, mark = self.folder / "answer", secrets.token_hex(4)
+        text = f'io_lib:format("~w {mark}", [catch begin {erlang} end])'
+        file.touch()
+        os.write(self._child.stdin.fileno(), f'file:write_file("answer", {text}).\n'.encode())
 
-    def _environment(self, program: Path, folder: Path) -> dict[str, str]:
-        """Built from nothing, because a stray RABBITMQ_* or ERL_* variable breaks the boot."""
-        environment = {
-            "PATH": f"{program}/erlang/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-            "HOME": str(folder),
-            "SYS_PREFIX": str(folder),
-            "ERL_LIBS": f"{program}/rabbitmq/plugins",
-            # Also read by the helper nodes of peer discovery, which would listen everywhere.
-            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            "ERL_CRASH_DUMP_SECONDS": "0",
-            "RABBITMQ_HOME": f"{program}/rabbitmq",
-            "RABBITMQ_NODENAME": f"{self.name}@localhost",
-            "RABBITMQ_DIST_PORT": str(self._distribution_port),
-        }
-        if self.epmd_port:
-            environment["ERL_EPMD_PORT"] = str(self.epmd_port)
-        return environment
+        def answer() -> str:
+            self._require_running()
+            return file.read_text(encoding="latin-1").rpartition(f" {mark}")[0]
 
-    def _bootable_folder(self) -> Path:
-        """An apostrophe in the data path hangs the boot, so go through a link without one."""
-        self._drop_alias()
-        if "'" not in str(self.folder):
-            return self.folder
-        alias = Path(tempfile.mkdtemp(prefix="rabbitlab-", dir="/tmp")) / "node"
-        alias.symlink_to(self.folder)
-        (self.folder / "alias").symlink_to(alias)
-        return alias
-
-    def _drop_alias(self) -> None:
-        note = self.folder / "alias"
-        if note.is_symlink():
-            with contextlib.suppress(OSError):
-                note.readlink().unlink()
-                note.readlink().parent.rmdir()
-            note.unlink()
-
-    def _failure(self, what: str) -> str:
-        log = self.folder / "console.log"
-        ending = log.read_text(encoding="utf-8", errors="replace").strip()[-600:]
-        ending = ending.replace(self.address.password, "***")
-        return f"RabbitMQ {what}. Run `./lab doctor`. The end of {log} says:\n{ending}"
+        return poll(answer, 60, lambda: f"The node {self.name} does not answer. Run lab.close().")
 
 
 def _has_ended(process: psutil.Process) -> bool:

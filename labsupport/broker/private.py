@@ -4,6 +4,7 @@ import secrets
 import shutil
 import subprocess
 
+from labsupport.broker import tether
 from labsupport.broker.address import Address
 from labsupport.broker.home import scratch_folder
 from labsupport.broker.install import ensure_installed
@@ -16,8 +17,6 @@ MAX_NODES = 5
 QUICK_TIMERS = (
     "-rabbit channel_tick_interval 200 -rabbit dead_letter_worker_publisher_confirm_timeout 1000"
 )
-# Runs a command until standard input ends, which it does when the owner dies.
-TETHERED = '"$@" & read _; kill $!'
 
 
 class PrivateNodes:
@@ -49,27 +48,34 @@ class PrivateNodes:
                 settings,
                 QUICK_TIMERS.split(),
                 epmd_port=self._epmd_port,
+                peers=[other for other in names if other != name],
             )
             for name, port in zip(names, node_ports, strict=True)
         ]
 
     def restore(self) -> None:
-        """Boot the nodes that are down, side by side, since a lone member waits for a majority."""
+        """Undo every fault. Nodes boot side by side, since a lone member waits for a majority."""
         if self._epmd_port and not self._epmd:
             self._start_epmd()
         for node in self.nodes:
+            node.thaw()
+            node.heal()
             node.launch()
         for node in self.nodes:
             node.wait_until_ready()
             if node.alarm_was_raised:
                 node.set_memory_alarm(False)
+        # A new vhost is started only on the nodes that are in touch at that moment.
+        for node in self.nodes:
+            if node.peers:
+                node.wait_until_joined()
 
     @uninterrupted()
     def discard(self) -> None:
         for node in self.nodes:
             node.kill()
         if self._epmd:
-            self._epmd.communicate()
+            tether.release(self._epmd)
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _start_epmd(self) -> None:
@@ -77,11 +83,4 @@ class PrivateNodes:
         epmd = ensure_installed() / "lib/erlang/bin/epmd"
         options = ["-address", LOOPBACK, "-port", str(self._epmd_port)]
         with uninterrupted():
-            self._epmd = subprocess.Popen(
-                ["/bin/sh", "-c", TETHERED, "sh", epmd, *options],
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._epmd = tether.hold(tether.WHILE_RUNNING, epmd, *options)
