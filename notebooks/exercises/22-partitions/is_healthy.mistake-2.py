@@ -1,0 +1,14 @@
+# Refused with: False for a healthy node
+import threading
+
+
+def is_healthy(channel):
+    stored = threading.Event()
+
+    def on_answer(frame):
+        if frame.method.NAME == "Basic.Ack":
+            stored.set()
+
+    channel.confirm_delivery(on_answer)
+    channel.basic_publish("", "probe", "are you there?")
+    return stored.is_set()
