@@ -65,7 +65,9 @@ def test_a_reset_undoes_faults_that_were_interrupted(cluster, monkeypatch):
     cluster.reset()
     with monkeypatch.context() as patch:
         # Each call is interrupted as it begins to wait for the node.
-        patch.setattr(node_module, "poll", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+        patch.setattr(
+            node_module, "poll", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+        )
         for call in (one.cut_off, two.cut_off, three.freeze, cluster.reset):
             with pytest.raises(KeyboardInterrupt):
                 call()

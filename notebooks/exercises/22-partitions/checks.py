@@ -28,6 +28,10 @@ def _ask(url: str, answer: Answer) -> bool:
     connection = pika.Connection(pika.URLParameters(url))
     try:
         return _yes_or_no(answer(connection.channel()))
+    except TimeoutError:
+        raise WrongError(
+            "No answer came, and your wait raised TimeoutError. Return False instead."
+        ) from None
     finally:
         connection.abort(timeout=0.3)
 
