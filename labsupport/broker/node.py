@@ -26,6 +26,12 @@ from labsupport.waiting import poll
 CONFIG = Path(__file__).parent / "config"
 LOOPBACK = "127.0.0.1"
 BOOT_TIMEOUT = 120
+# Of Khepri and the quorum queues on a node, those whose leader no majority vouches for.
+UNSETTLED_LEADERS = (
+    "Queues = [element(1, amqqueue:get_pid(Q)) || Q <- rabbit_amqqueue:list_by_type(quorum)], "
+    "[N || N <- [rabbitmq_metadata | Queues], is_pid(whereis(N)), "
+    "element(1, ra:consistent_query({N, node()}, fun erlang:is_tuple/1, 500)) /= ok]"
+)
 
 
 def ports_are_free(port: int, ip: str = LOOPBACK) -> bool:
@@ -181,6 +187,10 @@ class Node(NodeSetup):
             BOOT_TIMEOUT,
             lambda: f"The node {self.name} did not rejoin its cluster. Run the first cell again.",
         )
+        # A leader that has just come back may not know that it was replaced, and a request that
+        # reaches it then is never answered. A damaged queue must not prevent its own removal.
+        with contextlib.suppress(TimeoutError):
+            poll(lambda: self._evaluate(UNSETTLED_LEADERS) == "[]", 10, str)
 
     def set_memory_alarm(self, raised: bool) -> None:
         """Raise a real alarm by setting the memory limit to nothing, or put the limit back."""

@@ -17,6 +17,9 @@ MAX_NODES = 5
 QUICK_TIMERS = (
     "-rabbit channel_tick_interval 200 -rabbit dead_letter_worker_publisher_confirm_timeout 1000"
 )
+# Ten seconds after a node returns, RabbitMQ starts every vhost on every node again. If a reset is
+# deleting one just then, the new vhost of that name loses its folder, and cannot start.
+NO_VHOST_RESTARTS = "-rabbit vhost_process_reconciliation_enabled false"
 
 
 class PrivateNodes:
@@ -46,7 +49,7 @@ class PrivateNodes:
                 Address(LOOPBACK, port, "rabbitlab", password),
                 cookie,
                 settings,
-                QUICK_TIMERS.split(),
+                f"{QUICK_TIMERS} {NO_VHOST_RESTARTS}".split(),
                 epmd_port=self._epmd_port,
                 peers=[other for other in names if other != name],
             )
