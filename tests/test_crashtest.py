@@ -75,6 +75,24 @@ def test_a_consumer_that_polls_is_tested_too(node, tmp_path):
     assert Case("pika_worker.py", "polls", "kill cut-at-ack cancel").run(tmp_path, node=node)
 
 
+def test_effects_on_one_line_are_counted_and_doubled_ones_are_refused(node, tmp_path):
+    case, store = Case("pika_worker.py", "not-idempotent", "duplicate"), tmp_path / "store"
+    report = case.run(tmp_path, node=node, effects=f"paste -sd, {store}")
+    assert (report.failed, report["duplicate"].twice) == (["duplicate"], 5)
+    with pytest.raises(LabError, match="delivered once, and the effects command shows it 2 times"):
+        WORKER.run(tmp_path, node=node, effects=f"cat {store} {store}")
+
+
+@pytest.mark.slow
+def test_a_retry_that_ends_passes_and_so_does_a_publisher_with_transactions(node, tmp_path):
+    report = Case("pika_worker.py", "retries-thrice", "poison").run(tmp_path, node=node)
+    assert report, str(report)
+    report = Case("pika_checkout.py", "commits", "cut-at-confirm full-queue").run(
+        tmp_path, node=node
+    )
+    assert report, str(report)
+
+
 def test_own_queues_bodies_and_table_shaped_effects(node, tmp_path):
     samples, export, store = (tmp_path / name for name in ("samples", "export", "store"))
     samples.write_text('{"order": {"ref": "A-{id}"}}\r\n{"order": {"ref": {{ID}}}}\r\n')
@@ -208,7 +226,7 @@ def test_useless_samples_are_refused(tmp_path, data, words):
 def test_an_id_is_found_in_any_line_and_in_no_other_run(before, after):
     ids = Ids()
     line = f"{before}{(id := ids.new())}{after}"
-    assert ids.within(line) == ids.within(line.encode()) == {id}
+    assert ids.within(line) == ids.within(line.encode()) == [id]
     assert not Ids().within(line)
 
 

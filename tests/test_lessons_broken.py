@@ -21,9 +21,10 @@ NO_ACK = ("channel.basic_ack(method.delivery_tag)", "pass")
         ("11", ('"dead-letters", **', '"dead-letter", **'), '"order 1")', "which does not exist"),
         ("12", ('data["cents"] <=', 'data["cent"] <='), "def run_the", "KeyError('cent')"),
         ("13", NO_ACK, "def one_packer", "That is the whole prefetch"),
-        ("19", ('time.sleep(5)  #', 'time.sleep("5")  #'), "teams = {", "TypeError"),
+        ("19", ("time.sleep(5)  #", 'time.sleep("5")  #'), "teams = {", "TypeError"),
         ("20", NO_ACK, "start_with(CHANGES)", "That is the whole prefetch"),
         ("21", ("stored + step", "stored + 2"), "ledgers = {}", DIFFERS),
+        ("22", ("open_shop(leader=node2)", "open_shop(leader=node3)"), "for column in", DIFFERS),
         ("23", ('v2", "shop", KEY)', 'v2", "shop", "order")'), "plans = {", DIFFERS),
     ],
 )

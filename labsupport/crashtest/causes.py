@@ -21,7 +21,8 @@ NO_PREFETCH = Cause(
 )
 EARLY_ACK = Cause(
     "an ack without the work",
-    "The ack left before the effect was stored. Ack last, and never in a `finally`.",
+    "The ack left before the effect was stored. Ack last: never in a `finally`, and never with a "
+    "`multiple` that covers unfinished work.",
     "10-consumer-acks",
 )
 MARKED_TOO_SOON = Cause(
@@ -49,8 +50,8 @@ NEVER_SETTLED = Cause(
 )
 REQUEUE_LOOP = Cause(
     "a requeue loop",
-    "A message that cannot succeed comes straight back. Reject it without requeue, to a "
-    "dead-letter queue.",
+    "A message that cannot succeed keeps coming back. Count its tries, and then reject it without "
+    "requeue, to a dead-letter queue.",
     "12-retries",
 )
 CRASH_LOOP = Cause(

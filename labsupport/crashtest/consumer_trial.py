@@ -66,6 +66,11 @@ class ConsumerTrial:
                 self._require_effects(patience=0.01)
                 self._why_give_up = "It does not settle even an ordinary message."
                 raise
+            if not self.orders.progress()[0]:
+                raise self.stage.cannot_judge(
+                    f"A message was sent, and {self.stage.queue!r} did not deliver it. Check "
+                    "--exchange and --routing-key against that queue's bindings."
+                )
             if not number:
                 self._require_effects(self.rig.patience)
         trips = (trip for each in self.orders.trips().values() for trip in each if trip.answers)
@@ -157,11 +162,13 @@ class ConsumerTrial:
             return bool(stage.ids.within("\n".join(stage.effects(or_nothing=True))))
 
         if stage.plan.effects and not self.rig.wait(shows_an_id, patience=patience):
-            printed = "\n".join(stage.effects()[-3:])[-300:]
+            printed = "\n".join(stage.effects()[-3:])[-300:] or "(nothing)"
+            id = self.orders.good[0]
+            if place := self.orders.whereabouts().get(id):
+                printed += f"\nThe message is now in {place}. If that is a retry, raise --patience."
             raise stage.cannot_judge(
-                f"The program was given the message {self.orders.good[0]}, and the effects "
-                f"command does not print that ID. {OTHER_BODIES} "
-                + (f"What it prints ends:\n{printed}" if printed else "It prints nothing.")
+                f"The program was given the message {id}, and the effects command does not print "
+                f"that ID. {OTHER_BODIES}\nThe command's output ends: {printed}"
             )
 
     def _judge(self, result: DrillResult) -> None:
@@ -186,7 +193,12 @@ class ConsumerTrial:
         result.notes += (
             f"Not done, and still in {queue}: {kept[queue]}." for queue in sorted(kept)
         )
-        trips = orders.trips()
+        result.undone, trips = kept.total(), orders.trips()
+        if result.drill == "backlog" and twice and len(trips[twice[0]]) == 1:
+            raise self.stage.cannot_judge(
+                f"The message {twice[0]} was delivered once, and the effects command shows it "
+                f"{done[twice[0]]} times. Have that print one line for each time the work was done."
+            )
         if orders.poison and not result.cause:
             place = places.get(orders.poison)
             result.notes.append(f"The bad message is in {place or 'no queue any more'}.")
@@ -204,7 +216,9 @@ class ConsumerTrial:
         if self.is_auto_ack:
             return causes.AUTO_ACK
         if trips and trips[-1].got("Basic.Ack"):
-            return causes.MARKED_TOO_SOON if len(trips) > 1 else causes.EARLY_ACK
+            delivery, ack = trips[-1].frame.method, trips[-1].answers[0].method
+            was_skipped = len(trips) > 1 and ack.delivery_tag == delivery.delivery_tag
+            return causes.MARKED_TOO_SOON if was_skipped else causes.EARLY_ACK
         if not queue.get("durable") or queue["exclusive"] or queue["auto_delete"]:
             return causes.FLEETING_QUEUE
         return causes.REJECTED_TO_NOWHERE if trips else causes.DROPPED_BY_QUEUE

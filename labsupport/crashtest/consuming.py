@@ -20,9 +20,11 @@ from labsupport.crashtest.inputs import (
 from labsupport.crashtest.orders import Orders
 from labsupport.crashtest.report import CrashReport, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Say, Stage
+from labsupport.sandbox.wiring import settings
 from labsupport.waiting import WaitTimeoutError, poll
 
 ROUNDS = 3
+LONGEST_RETRY_MS = 3_600_000
 DEFAULT_EXCHANGE = ""
 NO_ACKS = "It sends no acks."
 
@@ -103,8 +105,8 @@ def sigterm(trial: ConsumerTrial) -> None:
         with program.frozen():
             trial.hand_over(BATCH)
         time.sleep(pause)
-        program.signal(signal.SIGTERM, strays)
         trial.rig.note("SIGTERM")
+        program.signal(signal.SIGTERM, strays)
         try:
             poll(lambda: program.has_ended, trial.rig.patience + BATCH * trial.work, str)
         except WaitTimeoutError:
@@ -168,11 +170,25 @@ def cancel(trial: ConsumerTrial) -> None:
 
 def poison(trial: ConsumerTrial) -> None:
     """A message that it cannot parse"""
-    with trial.program.frozen():
-        trial.orders.send(
-            [*trial.orders.new_ids(1), trial.orders.new_poison(), *trial.orders.new_ids(3)]
-        )
-    trial.settle()
+    orders = trial.orders
+    # Retries are hurried, or an endless round of them would look like one.
+    with trial.stage.overruled(waiting := _waiting_queues(trial.stage), {"message-ttl": 20}):
+        with trial.program.frozen():
+            orders.send([*orders.new_ids(1), orders.new_poison(), *orders.new_ids(3)])
+        trial.settle(quiet=1 if waiting else 0.2)
+
+
+def _waiting_queues(stage: Stage) -> list[str]:
+    """Those that pass a message on after a delay: their own TTL, or else the message's."""
+    policies = stage.sandbox.policies()
+    queues = {q["name"]: settings(q, policies, "x-") for q in stage.sandbox.listing("queues")}
+    return [
+        name
+        for name, chosen in queues.items()
+        if name != stage.queue
+        and "dead-letter-exchange" in chosen
+        and chosen.get("message-ttl", 0) <= LONGEST_RETRY_MS
+    ]
 
 
 # The poison is last, since a copy of it may still be waiting for a retry.

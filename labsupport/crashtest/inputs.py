@@ -56,8 +56,10 @@ class Ids:
         self._count += 1
         return f"{self._run}{self._count:05}"
 
-    def within(self, text: str | bytes) -> set[str]:
-        return set(self._pattern.findall(text if isinstance(text, str) else text.decode("latin-1")))
+    def within(self, text: str | bytes) -> list[str]:
+        """A row may name its ID several times. A line with several IDs is a list of rows."""
+        found = self._pattern.findall(text if isinstance(text, str) else text.decode("latin-1"))
+        return found if len(set(found)) > 1 else found[:1]
 
 
 def read_command(command: Command) -> list[str]:

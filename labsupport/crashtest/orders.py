@@ -94,5 +94,5 @@ class Orders:
             if queue == self._stage.queue or id in aside or "x-death" in (properties.headers or {})
         }
 
-    def _ids_in(self, text: str | bytes) -> set[str]:
-        return self._stage.ids.within(text) & self.bodies.keys()
+    def _ids_in(self, text: str | bytes) -> list[str]:
+        return [id for id in self._stage.ids.within(text) if id in self.bodies]

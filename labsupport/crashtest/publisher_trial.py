@@ -74,10 +74,11 @@ class PublisherTrial:
 
         def has_had_enough() -> bool:
             trips = [each for each in self._own_trips() if each.frame.arrived]
-            is_refused = any(each.got("Basic.Nack", "Basic.Return") for each in trips)
+            is_refused = any(each.is_refused for each in trips)
+            is_refused |= bool(wire.refusal(link.frames()))  # As a commit is.
             return is_refused or sum(t.is_settled or not t.expects_answer for t in trips) >= A_FEW
 
-        self.rig.wait(has_had_enough, self.progress, patience=min(self.rig.patience, 3))
+        self.rig.wait(has_had_enough, patience=3)
         link.stall()
         time.sleep(0.2)  # What has crossed still has to meet the fault.
 
@@ -126,8 +127,9 @@ class PublisherTrial:
             raise stage.cannot_judge(
                 f"No message has an ID that the program said yes to. Those end with: {said}. One "
                 f"message has the ID {messages[0].properties.message_id!r} and the body "
-                f"{messages[0].body!r:.100}. --effects must print one ID a line, and nothing "
-                f"beside it. {self._request_failure}".rstrip()
+                f"{messages[0].body!r:.100}. Each line of --effects must be just an ID, and that "
+                "must be a message's ID, a header, a field of its JSON or its whole body. "
+                f"{self._request_failure}".rstrip()
             )
         self._stored.update(map(self._identity.of, messages))
 
@@ -193,6 +195,9 @@ class PublisherTrial:
             lines = self.stage.effects(or_nothing=or_nothing)
         return Counter(map(tidy, lines)) - self._earlier
 
+    def _promised(self) -> Counter[str]:
+        return Counter(filter(self._identity.could_be, self._said_yes().elements()))
+
     def _take(self) -> list[Message]:
         """From the queue. Dead letters count too, as they are not lost."""
         with self.program.frozen():  # Or a fast one would keep the queue from ever running empty.
@@ -211,10 +216,14 @@ class PublisherTrial:
 
     def _count(self, result: DrillResult) -> None:
         identity = self._identity
-        promised = list(filter(identity.could_be, self._said_yes())) if self.knows_yes else []
+        promised = self._promised()
+        if any(self._earlier[id] or times > 1 for id, times in promised.items()):
+            # It uses its IDs again at each start, so a later message could hide a lost one.
+            self.program.kill()
+            promised = self._promised()
 
         def lost() -> list[str]:
-            return [id for id in promised if id not in self._stored]
+            return list((promised - self._stored).elements())
 
         def has_caught_up() -> bool:
             self._collect()
@@ -224,8 +233,9 @@ class PublisherTrial:
         self.rig.wait(has_caught_up, lambda: len(lost()))
         trips = self._own_trips()
         renamed = identity.renamed(trips, self.program.started_at)
-        result.messages = len(promised) if self.knows_yes else len(self._stored)
-        result.lost, result.twice = len(lost()) if self.knows_yes else None, len(renamed)
+        result.messages = promised.total() if self.knows_yes else len(self._stored)
+        result.lost = len(lost()) if self.knows_yes else None
+        result.twice = sum(bool(one.frame.arrived) and not one.is_refused for one, _ in renamed)
         if not self.knows_yes:
             result.unjudged = result.unjudged or NO_EFFECTS
         elif not promised:
@@ -233,12 +243,16 @@ class PublisherTrial:
         if lost():
             result.example = lost()[0]
             result.trips = [each for each in trips if identity.of(each.frame) == result.example]
+            if promised[result.example] > 1:  # Its first use is the one that met the fault.
+                del result.trips[1:]
+            if not self.stage.plan.effects:
+                result.notes.append("A status of 0 from --request is the yes, so curl needs -f.")
             result.cause = result.cause or self._why_lost(result)
         elif renamed and not result.cause:
             result.cause, result.trips = causes.NEW_ID, renamed[0]
             result.example = identity.of(renamed[0][0].frame)
         elif result.cause and trips:
-            trip = next((each for each in trips if not each.is_settled), trips[0])
+            trip = min(trips, key=lambda each: (bool(each.frame.arrived), each.is_settled))
             result.example, result.trips = identity.of(trip.frame), [trip]
         result.faults = list(self.rig.faults)
 

@@ -115,18 +115,14 @@ def full_queue(trial: PublisherTrial) -> None:
     """For a while, its queue is full"""
     trial.start_and_hold()
     stage = trial.stage
-    api, path = stage.sandbox.api, ("operator-policies", stage.sandbox.address.vhost, "full")
     # A queue with a limit of its own overflows in its own way. Any other is made to refuse.
     has_limit = LIMITS & settings(stage.facts(), stage.sandbox.policies(), "x-").keys()
     definition = {"max-length": 0, **({} if has_limit else {"overflow": "reject-publish"})}
-    api.put(*path, body={"pattern": rf"^\Q{stage.queue}\E$", "definition": definition})
-    try:
+    with stage.overruled([stage.queue], definition):
         refuses = _fill(stage)
         trial.rig.note("queue full")
         trial.let_a_few_through()
-    finally:
-        api.delete(*path)
-        stage.link.resume()
+    stage.link.resume()
     trial.await_next_yes()
     awaits_nacks = trial.has_confirms and not trial.has_transactions
     if refuses and awaits_nacks and not stage.link.frames("Basic.Nack"):
@@ -143,7 +139,9 @@ def _fill(stage: Stage) -> bool:
             if not getattr(stage.counts(), "ready", 0):
                 return False
             time.sleep(0.02)
-    raise NotPlacedError("The queue could not be filled.")
+    raise stage.cannot_judge(
+        f"The queue {stage.queue!r} neither refuses nor drops when it is full."
+    )
 
 
 def broker_kill(trial: PublisherTrial) -> None:

@@ -40,6 +40,8 @@ class DrillResult:
     messages: int = 0
     lost: int | None = None
     twice: int | None = None
+    undone: int = 0
+    """Good messages that are still in some queue."""
     cause: Cause | None = None
     unjudged: str = ""
     """Why there is no pass, if nothing failed."""
@@ -150,6 +152,8 @@ class CrashReport:
         totals = ", ".join(f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts)))
         heading = _row("drill", "verdict", "messages", "lost", "twice", "fault")
         ending = f"{self.verdict.capitalize()}. Drills: {totals}. Seed {self.seed}."
+        if undone := sum(each.undone for each in self.drills):
+            ending += f" Messages left undone, in a queue: {undone}."
         return "\n".join([heading, *map(str, self.drills), "", ending])
 
     def __repr__(self) -> str:

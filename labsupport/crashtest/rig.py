@@ -1,5 +1,6 @@
 """The engine of the crash test and of the capstone: it supervises services, and harms them."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -22,10 +23,14 @@ class Rig:
     """`faults` has an event for each harm that was done, with its name as the ID."""
 
     def __init__(
-        self, node: Node, patience: float, look: Callable[[], None] = lambda: None
+        self,
+        node: Node,
+        patience: float,
+        look: Callable[[], None] = lambda: None,
+        longest: float = math.inf,
     ) -> None:
-        """Every wait calls `look`, which may raise."""
-        self.node, self.patience, self._look = node, patience, look
+        """Every wait calls `look`, which may raise, and ends after `longest` whatever moves."""
+        self.node, self.patience, self._look, self._longest = node, patience, look, longest
         self.faults: list[Event] = []
         self._services: dict[str, tuple[Service, Callable[[], bool]]] = {}
         self._settled_at = 0.0
@@ -41,13 +46,13 @@ class Rig:
         patience: float = 0,
     ) -> bool:
         """False once `progress` has stood still for too long."""
-        last, deadline = None, None
+        last, deadline, end = None, None, time.monotonic() + self._longest
         while not condition():
             self._look()
             self._restart_those_down()
             if (now := progress()) != last or not deadline:
                 last, deadline = now, time.monotonic() + (patience or self.patience)
-            if time.monotonic() > deadline:
+            if time.monotonic() > min(deadline, end):
                 return False
             time.sleep(0.015)
         return True

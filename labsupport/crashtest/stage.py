@@ -4,7 +4,7 @@ import contextlib
 import random
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Self
 
 from labsupport import faults
@@ -78,7 +78,7 @@ class Stage:
             ending.callback(self.launcher.close)
             self.program = Program(self.plan.command, self.launcher)
             ending.callback(self.program.kill)
-            self.rig = Rig(node, self.plan.patience)
+            self.rig = Rig(node, self.plan.patience, longest=10 * self.time_to_start)
             self.rig.supervise("program", self.program, self.program.is_due_a_restart)
             if loaded := self._reset_vhost():
                 self._say(repr(loaded))
@@ -138,7 +138,9 @@ class Stage:
 
     def cannot_judge(self, cause: str) -> LabError:
         output = self.output()
-        ending = f"The program's output ends:\n{output}" if output else "It has printed nothing."
+        ending = (
+            f"The program's output ends:\n{output}" if output else "The program printed nothing."
+        )
         return LabError(f"{cause}\n{ending}")
 
     def output(self) -> str:
@@ -200,6 +202,18 @@ class Stage:
                 api.delete("bindings", vhost, "e", exchange, *to)
         yield
         api.post("definitions", vhost, body=export)
+
+    @contextlib.contextmanager
+    def overruled(self, queues: Iterable[str], definition: Facts) -> Iterator[None]:
+        """For the block, an operator policy. Of its limit and a queue's own, the lower holds."""
+        path = ("operator-policies", self.sandbox.address.vhost, "crashtest")
+        pattern = "^(" + "|".join(rf"\Q{queue}\E" for queue in queues) + ")$"
+        policy = {"pattern": pattern, "definition": definition, "apply-to": "queues"}
+        self.sandbox.api.put(*path, body=policy)
+        try:
+            yield
+        finally:
+            self.sandbox.api.delete(*path)
 
     def _reset_vhost(self) -> loading.Loaded | None:
         self.sandbox.reset()

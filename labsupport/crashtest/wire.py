@@ -36,6 +36,10 @@ class Trip:
         return any(each.arrived and each.name != "Basic.Return" for each in self.answers)
 
     @property
+    def is_refused(self) -> bool:
+        return self.got("Basic.Nack", "Basic.Return")
+
+    @property
     def is_rejected(self) -> bool:
         """And not requeued."""
         return any(not getattr(each.method, "requeue", True) for each in self.answers)

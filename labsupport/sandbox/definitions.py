@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ class Definitions:
 
 
 def read(path: str | Path, vhost: str | None = None) -> Definitions:
+    if not isinstance(path, str | PathLike):
+        raise LabError(f"Give the path of the definitions file, not a {type(path).__name__}.")
     try:
         with Path(path).expanduser().open("rb") as file:
             return parse(file.read(MAX_BYTES + 1), vhost)

@@ -99,7 +99,7 @@ class Router:
     def route(self, exchange: str, key: str, headers: Facts | None) -> list[str]:
         if exchange not in self.exchanges:
             hint = similar(str(exchange), self.exchanges)
-            raise LabError(f"There is no exchange named {exchange!r}.{hint}")
+            raise LabError(f'There is no exchange named {exchange!r}.{hint} The default one is "".')
         if self.exchanges[exchange]["internal"]:
             raise LabError(
                 f"The exchange {exchange!r} is internal, so no client may publish to it. Start "

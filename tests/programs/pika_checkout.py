@@ -16,6 +16,7 @@ from store import Store
 warnings.simplefilter("ignore", DeprecationWarning)
 store, flaw = Store(sys.argv[1]), "".join(sys.argv[2:])
 IGNORED = {"ignores-nacks": NackError, "ignores-returns": UnroutableError}.get(flaw, ())
+IS_MANDATORY = flaw not in ("not-mandatory", "reuses-ids")
 channel = None
 
 
@@ -23,7 +24,9 @@ def connect():
     channel = pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"])).channel()
     limit = {"x-max-length": 100_000} if flaw == "drops-head" else {}
     channel.queue_declare("orders", durable=True, arguments=limit)
-    if flaw != "no-confirms":
+    if flaw == "commits":
+        channel.tx_select()
+    elif flaw != "no-confirms":
         channel.confirm_delivery()
     return channel
 
@@ -40,7 +43,9 @@ def publish(id, cents):
         try:
             channel = channel if channel and channel.is_open else connect()
             with contextlib.suppress(IGNORED):
-                channel.basic_publish("", "orders", body, properties, flaw != "not-mandatory")
+                channel.basic_publish("", "orders", body, properties, IS_MANDATORY)
+            if flaw == "commits":
+                channel.tx_commit()
             return id
         except (NackError, UnroutableError):
             time.sleep(0.1)
@@ -52,7 +57,9 @@ def publish(id, cents):
 
 
 for cents in itertools.count(100):
-    id = uuid.uuid4().hex
+    id = str(cents) if flaw == "reuses-ids" else uuid.uuid4().hex
+    if flaw == "reuses-ids" and cents == 110:
+        break
     if flaw == "yes-first":
         store.add(id)
         while not publish(id, cents):

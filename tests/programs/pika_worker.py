@@ -36,6 +36,10 @@ def on_message(channel, method, properties, body):
     except ValueError:
         if flaw == "crashes-on-poison":
             raise
+        tries = (properties.headers or {}).get("tries", 0) + 1
+        if flaw == "retries-for-ever" or (flaw == "retries-thrice" and tries <= 3):
+            properties.headers = {"tries": tries}
+            channel.basic_publish("", "waiting", body, properties)
         if flaw not in ("auto-ack", "keeps-poison"):
             channel.basic_reject(tag, requeue=flaw == "requeues-poison")
         return
@@ -57,6 +61,9 @@ def consume():
     connection = pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"]))
     channel = connection.channel()
     channel.queue_declare("orders", durable=flaw != "transient-queue")
+    if flaw.startswith("retries"):
+        back = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "orders"}
+        channel.queue_declare("waiting", durable=True, arguments={"x-message-ttl": 30_000, **back})
     if flaw != "no-prefetch":
         channel.basic_qos(prefetch_count=2)
     if flaw == "polls":
