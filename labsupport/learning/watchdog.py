@@ -31,10 +31,6 @@ class StuckError(LabError):
         return f"Your code was still running after {STUCK_SECONDS} s, so the check stopped it."
 
 
-class _Stop(SystemExit):
-    """Passes through `except Exception`, and ends a thread without a traceback."""
-
-
 class Watchdog:
     """Sees the threads that start after it. With `endless`, the answer's own call may go on."""
 
@@ -64,14 +60,17 @@ class Watchdog:
                 raise StuckError([traceback.FrameSummary(*place) for place in places])
 
     def stop(self, *others: threading.Thread) -> None:
-        """A thread that is blocked ends as it wakes, before it runs another line."""
+        """A thread that is blocked ends as it wakes, before it runs another line.
+
+        SystemExit passes through `except Exception`, and ends a thread without a traceback.
+        """
         for _ in range(10):
             idents = [ident for ident, _ in self._running()]
             if not (idents := idents + [t.ident or 0 for t in others if t.is_alive()]):
                 return
             for ident in set(idents):
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(ident), ctypes.py_object(_Stop)
+                    ctypes.c_ulong(ident), ctypes.py_object(SystemExit)
                 )
             others = ()  # Once is enough for those, and a second would cut their clean-up short.
             time.sleep(0.03)

@@ -22,7 +22,7 @@ from labsupport.workers.journal import record
 
 MOST_KILLS = 20
 CUSTOMERS = [f"customer-{number}" for number in range(1, 301)]
-SPLITS = [[f"changes-{number}" for number in range(count)] for count in (2, 5)]
+SPLITS = [[f"addresses.{letter}" for letter in "abcde"[:count]] for count in (2, 5)]
 
 
 def _pick_queues(answer: Answer, customers: list[str]) -> list[dict[str, str]]:
@@ -129,7 +129,8 @@ def on_edit(lab: Lab, answer: Answer) -> str:
                 basket TEXT, version INTEGER, edit TEXT, PRIMARY KEY (basket, version)
             )""")
     # The basket with a gap leaves edits waiting, which later ones must not be given.
-    arrivals = [1, 2], [2, 1], [3, 2, 1], [1, 4, 3], [1, 1, 3, 3, 2, 2, 1], [2, 1, 5]
+    arrivals = [[1, 2], [2, 1], [3, 2, 1], [1, 4, 3], [1, 1, 3, 3, 2, 2, 1], [2, 1, 5]]
+    arrivals += [[3, 1, 2], [2, 4, 1, 3]]
     for number, versions in enumerate(arrivals, 1):
         basket = f"basket {number}"
         for version in versions:
@@ -139,6 +140,13 @@ def on_edit(lab: Lab, answer: Answer) -> str:
             _applied(path, basket),
             list(itertools.takewhile(versions.__contains__, itertools.count(1))),
         )
+    for version, basket in itertools.product((2, 1), ("Ann's basket", "Bob's basket")):
+        _deliver(path, answer, basket, version)
+    expect(
+        "Two baskets each got edit 2, and then each got edit 1. Applied to the second:",
+        _applied(path, "Bob's basket"),
+        [1, 2],
+    )
 
     declare(lab, "edits")
     for step in range(1, MOST_KILLS):

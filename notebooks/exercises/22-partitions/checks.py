@@ -86,6 +86,9 @@ def place_order(lab: Lab, answer: Answer) -> str:
             unheard.bind(("127.0.0.1", 0))
             dead = replace(lab.address, port=unheard.getsockname()[1]).url
             _place_past(lab, answer, [dead, one, two], "a dead node first")
+            far_away = lab.link(rtt_ms=350).url
+            if not any(answer([dead, far_away], "from afar") for _ in range(TRIES)):
+                raise WrongError("You gave up on a healthy node that is 350 ms away.")
 
         _place_past(lab, answer, [three, one, two], "a frozen node first", lab.nodes[2])
         lab.nodes[1].cut_off()
@@ -96,5 +99,5 @@ def place_order(lab: Lab, answer: Answer) -> str:
             raise WrongError("You returned True for an order that every node nacked.")
     return (
         "Your order got past a dead node, a frozen one and a cut-off one under its own "
-        "ID, and you did not take a nack for a confirm."
+        "ID. You waited for a distant one, and did not take a nack for a confirm."
     )

@@ -174,6 +174,12 @@ def make_quorum(lab: Lab, answer: Answer) -> str:
         return not any(queue.get("exclusive") for queue in queues)
 
     lab.wait_until(exclusive_queues_are_gone)
+    for queue in lab.broker.api.get("queues", lab.address.vhost):
+        if timers := queue["arguments"].keys() & {"x-expires", "x-message-ttl"}:
+            raise WrongError(
+                "Your script died just after it had deleted 'orders'. The orders are "
+                f"in {queue['name']!r}, and its {min(timers)} will throw them away."
+            )
     found = [order for queue in _queue_types(lab) for order in lab.drain(queue)]
     move.require_all(found, "Your script died just after it had deleted 'orders'.")
     return (
