@@ -4,6 +4,7 @@ from .lab import Lab as Lab
 from .lab import open_lab as open_lab
 from .learning.exercises import check as check
 from .learning.exercises import solution as solution
+from .learning.lessons import SAMPLES as SAMPLES
 from .learning.progress import course_map as course_map
 from .measuring.method import repeat as repeat
 from .measuring.method import summary as summary

@@ -7,6 +7,7 @@ from labsupport.errors import LabError
 _ROOT = Path(__file__).resolve().parents[2]
 CHECKOUT = _ROOT if (_ROOT / "lab").is_file() and (_ROOT / "notebooks").is_dir() else None
 NOTEBOOKS = _ROOT / ("notebooks" if CHECKOUT else "labsupport_lessons")
+SAMPLES = NOTEBOOKS / "samples"
 SOLUTION = ".solution.py"
 
 

@@ -1,0 +1,3 @@
+# Refused with: Nothing has been rejected yet
+def mend_shipping(channel):
+    channel.queue_bind("parked", "orders", routing_key="order.paid")

@@ -1,0 +1,28 @@
+# Refused with: started again. Parcels: observed: 2
+import json
+import time
+
+import pika
+
+
+def pack_orders(url, db):
+    def on_order(channel, method, properties, body):
+        try:
+            order = json.loads(body)
+        except ValueError:
+            channel.basic_reject(method.delivery_tag, requeue=False)
+            return
+        if not db.execute(
+            "SELECT 1 FROM handled WHERE order_id = :id", order
+        ).fetchone():
+            with db:
+                db.execute("INSERT INTO parcels VALUES (:id)", order)
+                time.sleep(0.02)
+            with db:
+                db.execute("INSERT INTO handled VALUES (:id)", order)
+        channel.basic_ack(method.delivery_tag)
+
+    channel = pika.BlockingConnection(pika.URLParameters(url)).channel()
+    channel.basic_qos(prefetch_count=10)
+    channel.basic_consume("packing", on_order)
+    channel.start_consuming()
