@@ -3,6 +3,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import shlex
 import sqlite3
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 import cloudpickle
 
 from labsupport import SAMPLES, crashtest
+from labsupport.crashtest.causes import CRASH_LOOP
 from labsupport.lab import Lab
 from labsupport.learning.checking import (
     PATIENCE,
@@ -97,6 +99,9 @@ def _kill_between_writes(lab: Lab, answer: Answer, path: Path) -> None:
             )
             lab.worker(_as_a_worker, answer, lab.url, path)
             lab.wait_for("packing", ready=0, unacked=0)
+        elif not (first.is_alive or first.was_killed):
+            first.join()  # Raises what it died of, if anything.
+            raise WrongError("pack_orders returned. It must go on consuming.")
         expect(f"{story} Parcels:", parcels(), 1)
     lab.disconnect()
 
@@ -107,6 +112,9 @@ def _complaint(drill: crashtest.DrillResult) -> str:
     if drill.cause:
         name, advice, lesson = drill.cause
         why = f"{name}. {advice} See lesson {lesson[:2]}."
+    errors = re.findall(r"^[\w.]+Error: .*", drill.output, re.MULTILINE)
+    if errors and drill.cause == CRASH_LOOP:
+        why += f" It died of {errors[-1]}"
     return textwrap.fill(f"- {drill.drill}: {why}", 84, subsequent_indent="  ")
 
 
