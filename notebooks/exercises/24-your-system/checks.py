@@ -88,15 +88,12 @@ def _kill_between_writes(lab: Lab, answer: Answer, path: Path) -> None:
             return len(db.execute("SELECT * FROM parcels").fetchall())
 
         lab.wait_until(lambda: not first.is_alive or not lab.counts("packing").total)
-        with contextlib.suppress(
-            WaitTimeoutError
-        ):  # It may have acked before its work.
+        # It may have acked before its work.
+        with contextlib.suppress(WaitTimeoutError):
             lab.wait_until(lambda: not first.is_alive or parcels(), PATIENCE)
         story = "It was sent one order."
         if first.was_killed:
-            story = (
-                "It was killed at its second INSERT for one order, and started again."
-            )
+            story = "It was killed at one order's second INSERT, and started again."
             lab.worker(_as_a_worker, answer, lab.url, path)
             lab.wait_for("packing", ready=0, unacked=0)
         elif not (first.is_alive or first.was_killed):
