@@ -28,6 +28,7 @@ from labsupport.learning.checking import (
 )
 from labsupport.waiting import WaitTimeoutError
 from labsupport.workers.in_worker import crash
+from labsupport.workers.worker import Worker
 
 DRILLS = ["kill-at-ack", "duplicate", "poison"]
 TO_PARKED = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "parked"}
@@ -87,15 +88,20 @@ def _kill_between_writes(lab: Lab, answer: Answer, path: Path) -> None:
         def parcels() -> int:
             return len(db.execute("SELECT * FROM parcels").fetchall())
 
-        lab.wait_until(lambda: not first.is_alive or not lab.counts("packing").total)
-        # It may have acked before its work.
-        with contextlib.suppress(WaitTimeoutError):
-            lab.wait_until(lambda: not first.is_alive or parcels(), PATIENCE)
+        def is_settled() -> bool:
+            return not lab.counts("packing").total
+
+        def await_work(worker: Worker) -> None:
+            lab.wait_until(lambda: is_settled() or not worker.is_alive, timeout=15)
+            # It may have acked before its work.
+            with contextlib.suppress(WaitTimeoutError):
+                lab.wait_until(lambda: not worker.is_alive or parcels(), PATIENCE)
+
+        await_work(first)
         story = "It was sent one order."
         if first.was_killed:
             story = "It was killed at one order's second INSERT, and started again."
-            lab.worker(_as_a_worker, answer, lab.url, path)
-            lab.wait_for("packing", ready=0, unacked=0)
+            await_work(lab.worker(_as_a_worker, answer, lab.url, path))
         elif not (first.is_alive or first.was_killed):
             first.join()  # Raises what it died of, if anything.
             raise WrongError("pack_orders returned. It must go on consuming.")
