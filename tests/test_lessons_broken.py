@@ -26,6 +26,7 @@ NO_ACK = ("channel.basic_ack(method.delivery_tag)", "pass")
         ("21", ("stored + step", "stored + 2"), "ledgers = {}", DIFFERS),
         ("22", ("open_shop(leader=node2)", "open_shop(leader=node3)"), "for column in", DIFFERS),
         ("23", ('v2", "shop", KEY)', 'v2", "shop", "order")'), "plans = {", DIFFERS),
+        ("24", ("route('orders'", "route('order'"), "for key in", "Try orders"),
     ],
 )
 def test_a_slip_is_caught_and_explained(broker, tmp_path, lesson, slip, fails_at, told):

@@ -20,6 +20,8 @@ from labsupport.crashtest.inputs import (
 from labsupport.crashtest.orders import Orders
 from labsupport.crashtest.report import CrashReport, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Say, Stage
+from labsupport.sandbox.base import Facts
+from labsupport.sandbox.probing import Probe, Router
 from labsupport.sandbox.wiring import settings
 from labsupport.waiting import WaitTimeoutError, poll
 
@@ -179,16 +181,19 @@ def poison(trial: ConsumerTrial) -> None:
 
 
 def _waiting_queues(stage: Stage) -> list[str]:
-    """Those that pass a message on after a delay: their own TTL, or else the message's."""
-    policies = stage.sandbox.policies()
-    queues = {q["name"]: settings(q, policies, "x-") for q in stage.sandbox.listing("queues")}
-    return [
-        name
-        for name, chosen in queues.items()
-        if name != stage.queue
-        and "dead-letter-exchange" in chosen
-        and chosen.get("message-ttl", 0) <= LONGEST_RETRY_MS
-    ]
+    """Those that send a message back after a delay: their own TTL, or else the message's."""
+    policies, router = stage.sandbox.policies(), Router(stage.sandbox)
+
+    def sends_back(queue: Facts) -> bool:
+        chosen = settings(queue, policies, "x-")
+        dlx, key = chosen.get("dead-letter-exchange"), chosen.get("dead-letter-routing-key")
+        if dlx is None or chosen.get("message-ttl", 0) > LONGEST_RETRY_MS:
+            return False
+        _, bindings = router.downstream(dlx, Probe(dlx, key) if key else None)
+        return any(each["destination"] == stage.queue for each in bindings)
+
+    others = (each for each in stage.sandbox.listing("queues") if each["name"] != stage.queue)
+    return [each["name"] for each in others if sends_back(each)]
 
 
 # The poison is last, since a copy of it may still be waiting for a retry.

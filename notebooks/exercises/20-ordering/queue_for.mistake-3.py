@@ -1,3 +1,3 @@
-# Refused with: Of 2 queues, 'changes-0' got
+# Refused with: Of 2 queues, 'addresses.a' got
 def queue_for(customer, queues):
     return queues[ord(customer[0]) % len(queues)]

@@ -1,4 +1,4 @@
-# Refused with: Of 5 queues, 'changes-2' got
+# Refused with: Of 5 queues, 'addresses.c' got
 import zlib
 
 
