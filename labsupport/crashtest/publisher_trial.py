@@ -21,6 +21,7 @@ BYTES_RECORDED = 1024 * 1024
 """Of each drill. The fault comes early, and a publisher may flood the link after it."""
 ENOUGH_TO_LEARN_FROM = 20
 A_FEW = 4
+MUST_PUBLISH = "It must publish each time that it starts, or else when --request asks it to."
 NO_EFFECTS = "The wire shows no flaw. Only --effects could show what the program said yes to."
 
 
@@ -59,7 +60,7 @@ class PublisherTrial:
         try:
             self.stage.await_start(self.trips, "published")
         except LabError as error:
-            hint = self._request_failure or "If it waits for requests, make them with --request."
+            hint = self._request_failure or MUST_PUBLISH
             raise LabError(f"{error}\n{hint}") from None
 
     def start_and_hold(self) -> None:
@@ -135,13 +136,8 @@ class PublisherTrial:
 
     def await_first_yes(self) -> None:
         """The messages stay in the queue, for the fault to find."""
-
-        def has_said_yes() -> object:
-            if self.knows_yes:
-                return self._said_yes() and getattr(self.stage.counts(), "ready", 0)
-            return getattr(self.stage.counts(), "ready", 0)
-
-        self.rig.wait(has_said_yes)
+        self.rig.wait(lambda: self._said_yes() or not self.knows_yes)
+        self.rig.wait(lambda: getattr(self.stage.counts(), "ready", 0))
 
     def await_next_yes(self, *, must_reconnect: bool = False, extra_patience: float = 0) -> None:
         """Once it has said yes to a later message, it has had its say on those in the fault."""
