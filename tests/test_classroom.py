@@ -190,7 +190,7 @@ def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
     """RabbitMQ 4.3 lists a new connection only after some seconds."""
     with labsupport.open_lab("first") as first, ConfirmedPublisher(first.url):
         declare(first, "work")
-        elsewhere._evaluate("ets:delete_all_objects(tracked_connection).")
+        elsewhere._evaluate("ets:delete_all_objects(tracked_connection)")
         poll(lambda: not api_of(seats[0]).get("connections"), 5, str)
         with pytest.raises(LabError, match="Another lesson has connections"):
             labsupport.open_lab("second")
