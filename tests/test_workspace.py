@@ -96,10 +96,11 @@ def test_an_unknown_lesson_lists_the_known_ones(name):
 
 
 def test_a_full_disk_leaves_no_broken_notebook(tmp_path):
+    room = fresh_copy(lessons()[0], tmp_path / "elsewhere").stat().st_size
     script = f"""
 import pathlib, resource
 from labsupport.learning.workspace import lay_out
-resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
 lay_out(pathlib.Path({str(tmp_path)!r}))
 """
     assert "a disk with room" in run(sys.executable, "-B", "-c", script).stderr
