@@ -98,11 +98,16 @@ def declare_gift_wrap(lab: Lab, answer: Answer) -> str:
     with open_channel(lab, via=link) as channel:
         answer(channel)
     for frame in link.frames("Queue.Declare"):
-        kind = (frame.method.arguments or {}).get("x-queue-type", "classic")
-        if frame.method.queue == "gift-wrap" and kind != "classic":
+        if frame.method.queue != "gift-wrap":
+            continue
+        arguments = frame.method.arguments or {}
+        if (kind := arguments.get("x-queue-type", "classic")) != "classic":
             raise WrongError(
                 f"The queue is not classic: you declared it with x-queue-type {kind!r}."
             )
+        # No check can outwait every timer, so these are read from the declare.
+        if timers := arguments.keys() & {"x-message-ttl", "x-expires"}:
+            raise WrongError(f"With {min(timers)}, it drops confirmed orders in time.")
 
     report = send(lab, "gift-wrap", orders(8))
     if report.returned:
