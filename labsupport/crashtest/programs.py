@@ -16,7 +16,7 @@ import psutil
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
 from labsupport.workers import keeper
-from labsupport.workers.process import spawn
+from labsupport.workers.process import kill_group, signal_group, spawn
 
 RESTART_PAUSE = 0.2
 OUTPUT_SHOWN = 1500
@@ -49,7 +49,7 @@ class Launcher:
         return process
 
     def end(self, process: subprocess.Popen[bytes]) -> None:
-        keeper.signal_group(process.pid, signal.SIGKILL)
+        kill_group(process.pid)
         process.wait()
         self._tell_keeper(-process.pid)
 
@@ -148,7 +148,7 @@ class Program:
 
     def signal(self, number: int, strays: Sequence[psutil.Process] = ()) -> None:
         if self._process:
-            keeper.signal_group(self.group, number)
+            signal_group(self.group, number)
         for process in strays:
             with contextlib.suppress(psutil.Error):
                 process.send_signal(number)

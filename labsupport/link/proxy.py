@@ -16,6 +16,7 @@ from typing import Any, Literal
 import pika
 
 from labsupport.link.frames import Burst, decode, frame_ends
+from labsupport.workers.process import signal_group
 
 CHUNK = 256 * 1024
 MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024
@@ -224,8 +225,7 @@ class Proxy:
 
     def _signal(self, *, stop: bool) -> None:
         if self.group_to_freeze:
-            with contextlib.suppress(OSError):
-                os.killpg(self.group_to_freeze, signal.SIGSTOP if stop else signal.SIGCONT)
+            signal_group(self.group_to_freeze, signal.SIGSTOP if stop else signal.SIGCONT)
 
 
 def main() -> None:

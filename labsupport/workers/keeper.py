@@ -1,11 +1,11 @@
 """A process that outlives the crash test just long enough to end all that the test started."""
 
 import contextlib
-import os
-import signal
 import sys
 
 import psutil
+
+from labsupport.workers.process import kill_group
 
 MARK = "RABBITLAB_CRASHTEST"
 """In the environment of the user's processes. It finds a child that has left its group."""
@@ -19,11 +19,6 @@ def marked(mark: str) -> list[psutil.Process]:
             if process.environ().get(MARK, "").startswith(mark):
                 found.append(process)
     return found
-
-
-def signal_group(group: int, number: int) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(group, number)
 
 
 def kill_marked(mark: str) -> None:
@@ -41,7 +36,7 @@ def main() -> None:
     for number in map(int, sys.stdin):
         groups.add(number) if number > 0 else groups.discard(-number)
     for group in groups:
-        signal_group(group, signal.SIGKILL)
+        kill_group(group)
     kill_marked(sys.argv[1])
 
 

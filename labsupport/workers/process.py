@@ -22,11 +22,17 @@ def spawn(module: str, *arguments: object, output: IO[bytes] | int) -> subproces
 
 def kill_group(pid: int) -> None:
     """SIGKILL a process from `spawn`, and all that it started. Windows can end only the one."""
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGTERM)
-        else:
-            os.killpg(pid, signal.SIGKILL)
+    else:
+        signal_group(pid, signal.SIGKILL)
+
+
+def signal_group(group: int, number: int) -> None:
+    """It may have ended already."""
+    with contextlib.suppress(OSError):
+        os.killpg(group, number)
 
 
 def die_with_parent() -> None:
