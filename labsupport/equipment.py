@@ -14,6 +14,7 @@ from labsupport.broker import handshake
 from labsupport.broker.address import Address
 from labsupport.broker.home import scratch_folder
 from labsupport.link.link import Link
+from labsupport.watching.watch import Watch
 from labsupport.workers.journal import Journal
 from labsupport.workers.worker import Worker
 
@@ -29,6 +30,17 @@ class Equipment:
         self._connections: dict[object, pika.Connection] = {}
         self._workers: dict[object, Worker] = {}
         self._links: list[Link] = []
+        self._started: dict[int, Worker] = {}
+        self.watch: Watch | None = None
+
+    def start_watching(self, address: Address) -> None:
+        self.watch = Watch(self._links, self._workers_by_pid)
+        self.link(address, 0, record=True)
+
+    @property
+    def way_in(self) -> Link | None:
+        """The link through which every client goes while the lab watches."""
+        return self._links[0] if self.watch else None
 
     @property
     def connections(self) -> list[pika.Connection]:
@@ -54,11 +66,11 @@ class Equipment:
             self.report_failed_workers()
         label = name or f"worker {len(self._workers) + 1}"
         worker = Worker(label, self._new_folder(), self.journal, function, *args)
-        self._workers[name or worker] = worker
+        self._workers[name or worker] = self._started[worker.pid] = worker
         return worker
 
     def link(self, address: Address, rtt_ms: float, record: bool) -> Link:
-        self._links.append(Link(address, rtt_ms, record))
+        self._links.append(Link(address, rtt_ms, record, finds_callers=bool(self.watch)))
         return self._links[-1]
 
     def report_failed_workers(self) -> None:
@@ -86,12 +98,15 @@ class Equipment:
                 connection.abort(timeout=2)
             for link in self._links:
                 link.retire()
-        self._workers, self._connections, self._links = {}, {}, []
+        self._workers, self._connections, self._links, self.watch = {}, {}, [], None
 
     def discard(self) -> None:
         self.switch_off()
         self.journal.close()
         shutil.rmtree(self._root, ignore_errors=True)
+
+    def _workers_by_pid(self) -> dict[int, Worker]:
+        return self._started | {each.pid: each for each in self._started.values()}
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._root))

@@ -22,8 +22,10 @@ from labsupport.sandbox import definitions, diagnosis, loading, probing, risks, 
 from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Counts, Inventory, Message, NoSuchQueueError
 from labsupport.sandbox.wiring import Wiring
-from labsupport.views import Picture, topology
+from labsupport.views import Picture, replay, topology
+from labsupport.views.replay import Replay
 from labsupport.waiting import poll
+from labsupport.watching.story import Story
 from labsupport.workers.journal import Event
 from labsupport.workers.ledger import Ledger
 from labsupport.workers.worker import Worker
@@ -69,7 +71,8 @@ class Lab:
 
     @property
     def address(self) -> Address:
-        return self._claim_sandbox().address
+        direct = self._claim_sandbox().address
+        return link.address if (link := self._equip().way_in) else direct
 
     @property
     def url(self) -> str:
@@ -107,7 +110,7 @@ class Lab:
 
     def link(self, rtt_ms: float = 0, *, record: bool = True) -> Link:
         """A faulty link to the broker, which adds `rtt_ms` to each round trip."""
-        return self._equip().link(self.address, rtt_ms, record)
+        return self._equip().link(self._claim_sandbox().address, rtt_ms, record)
 
     def wait_until(self, condition: Callable[[], T], timeout: float = 10) -> T:
         """Wait for a true value and return it. Raises at once what goes wrong in the background."""
@@ -188,7 +191,8 @@ class Lab:
     def take(self, queue: str) -> list[Message]:
         """Empty the queue. Each message is a (method, properties, body)."""
         self.raise_faults()
-        return self._inventory().take_all(queue)
+        inventory, watch = self._inventory(), self._equip().watch
+        return watch.take(inventory, queue) if watch else inventory.take_all(queue)
 
     def drain(self, queue: str) -> list[str]:
         """Empty the queue, and return the bodies as text."""
@@ -209,6 +213,17 @@ class Lab:
         return topology.draw(
             wiring if around is None else wiring.around(around), self._inventory().counts
         )
+
+    def replay(self, *only: str | bytes) -> Replay:
+        """Each message's path since `reset(watch=True)`, or that of these bodies or IDs alone."""
+        self.raise_faults()
+        if not (watch := self._equip().watch):
+            raise LabError(
+                "The lab has not watched this experiment. Begin it with lab.reset(watch=True), and "
+                "call lab.replay() before the next reset, check or disconnect."
+            )
+        names = [each.decode() if isinstance(each, bytes) else str(each) for each in only]
+        return replay.draw(Story(watch, self._inventory(), self.events(), names))
 
     def load(self, path: str | Path, vhost: str | None = None) -> loading.Loaded:
         """Add an export's queues, exchanges, bindings and policies. `vhost` is one in the file."""
@@ -235,14 +250,23 @@ class Lab:
             self._equipment.switch_off()
         self._rest()
 
-    def reset(self) -> None:
-        """Start again, with nothing running or stored. Then raise any failure not yet seen."""
+    def reset(self, *, watch: bool = False) -> None:
+        """Start again, with nothing running or stored. Then raise any failure not yet seen.
+
+        With `watch`, `connect` and `url` lead through a link that records for `replay`.
+        """
+        if watch and self._node_count:
+            raise LabError(
+                "A replay cannot see what a killed node loses. Open a lab without nodes."
+            )
         faults.listen()
         self._discard_equipment()
         if self._private:
             self._private.restore()
         self._find_sandbox().reset()
         self._equip()
+        if watch:
+            self._equip().start_watching(self.address)
         faults.raise_unless_outdated()
 
     def close(self) -> None:

@@ -13,8 +13,8 @@ from pika import spec
 
 from flaws import Case
 from labsupport import LabError, crashtest
-from labsupport.crashtest import wire
 from labsupport.crashtest.inputs import Ids, read_samples
+from labsupport.link import wire
 from labsupport.link.frames import Frame
 from labsupport.waiting import poll
 from support import declare, environment, fill, rabbitlab

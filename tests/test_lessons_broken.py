@@ -17,7 +17,7 @@ NO_ACK = ("channel.basic_ack(method.delivery_tag)", "pass")
         ("04", ('"north": ["orange"], "s', '"north": ["oragne"], "s'), "workshops = ", DIFFERS),
         ("05", ('"pager": ["*.error"]', '"pager": ["#.error"]'), "keys = [", DIFFERS),
         ("08", ('("", "invoices", body)', '("", "invoice", body)'), "run(single", "routing key"),
-        ("10", NO_ACK, "ledgers = {}", "That is the whole prefetch"),
+        ("10", NO_ACK, "ledgers, replays", "That is the whole prefetch"),
         ("11", ('"dead-letters", **', '"dead-letter", **'), '"order 1")', "which does not exist"),
         ("12", ('data["cents"] <=', 'data["cent"] <='), "def run_the", "KeyError('cent')"),
         ("13", NO_ACK, "def one_packer", "That is the whole prefetch"),

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Self
 
-from labsupport.crashtest import causes, wire
+from labsupport.crashtest import causes
 from labsupport.crashtest.causes import Cause
 from labsupport.crashtest.orders import Orders
 from labsupport.crashtest.report import DrillResult, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Stage
+from labsupport.link import wire
 from labsupport.sandbox.base import Facts
 from labsupport.waiting import unchanged_for
 

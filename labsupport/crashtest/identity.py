@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from labsupport.crashtest.wire import Trip
+from labsupport.link.wire import Trip
 
 MESSAGE_ID = "message ID"
 

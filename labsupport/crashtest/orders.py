@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import pika
 
-from labsupport.crashtest import wire
 from labsupport.crashtest.stage import Stage
-from labsupport.crashtest.wire import Trip
+from labsupport.link import wire
+from labsupport.link.wire import Trip
 from labsupport.messaging import ConfirmedPublisher
 
 

@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Self
 
-from labsupport.crashtest import causes, wire
+from labsupport.crashtest import causes
 from labsupport.crashtest.causes import Cause
 from labsupport.crashtest.identity import Identity, tidy
 from labsupport.crashtest.report import DrillResult, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Stage
-from labsupport.crashtest.wire import Trip
 from labsupport.errors import LabError
+from labsupport.link import wire
 from labsupport.link.frames import Frame
+from labsupport.link.wire import Trip
 from labsupport.sandbox.inventory import Message
 
 BYTES_RECORDED = 1024 * 1024

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from labsupport import views
 from labsupport.crashtest.causes import Cause
-from labsupport.crashtest.wire import Trip
 from labsupport.errors import LabError
 from labsupport.link.frames import Frame
+from labsupport.link.wire import Trip
 from labsupport.workers.journal import Event
 
 Verdict = Literal["passed", "failed", "not judged"]

@@ -12,12 +12,12 @@ from labsupport.broker.discovery import inspect
 from labsupport.broker.home import scratch_folder
 from labsupport.broker.node import Node
 from labsupport.broker.private import PrivateNodes
-from labsupport.crashtest import wire
 from labsupport.crashtest.inputs import PATIENCE, Ids, Plan
 from labsupport.crashtest.programs import CommandError, Launcher, Program
 from labsupport.crashtest.report import CrashReport, DrillResult
 from labsupport.crashtest.rig import Rig
 from labsupport.errors import LabError
+from labsupport.link import wire
 from labsupport.link.link import Link
 from labsupport.sandbox import definitions, loading
 from labsupport.sandbox.base import Facts

@@ -22,6 +22,17 @@ class Burst(NamedTuple):
     data: bytes
 
 
+@dataclass
+class Caller:
+    """One connection through the link."""
+
+    pid: int
+    """Of the child process that made it, if the link was asked to find out. Otherwise 0."""
+    ended: float | None = None
+    ended_by: str = ""
+    """"client", "broker" or "link"."""
+
+
 @dataclass(slots=True)
 class Frame:
     """One method, with the properties and body that followed it if it carries a message."""

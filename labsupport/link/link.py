@@ -11,7 +11,7 @@ from pika import spec
 
 from labsupport.broker.address import Address
 from labsupport.errors import LabError
-from labsupport.link.frames import Frame, assemble
+from labsupport.link.frames import Caller, Frame, assemble
 from labsupport.workers.process import spawn
 
 MAX_RTT_MS = 1000
@@ -34,7 +34,12 @@ class Link:
     """Connect to `link.url`, or with `lab.connect(via=link)`. After a cut it takes new clients."""
 
     def __init__(
-        self, broker: Address, rtt_ms: float = 0, record: bool = True, first_bytes: int = 0
+        self,
+        broker: Address,
+        rtt_ms: float = 0,
+        record: bool = True,
+        first_bytes: int = 0,
+        finds_callers: bool = False,
     ) -> None:
         """With `first_bytes`, it records that much, and `frames` gives that part."""
         require_rtt(rtt_ms)
@@ -43,7 +48,8 @@ class Link:
         self._decoded: tuple[int, list[Frame]] = 0, []
         self._lock = threading.Lock()
         self._process = spawn("labsupport.link.proxy", output=subprocess.PIPE)
-        port = self._ask(broker.url, rtt_ms, (first_bytes or MAX_BYTES_RECORDED) if record else 0)
+        bytes_to_record = (first_bytes or MAX_BYTES_RECORDED) if record else 0
+        port = self._ask(broker.url, rtt_ms, bytes_to_record, finds_callers)
         # The link speaks TLS to the broker if it must, and plain AMQP on loopback to the client.
         query = "" if broker.tls else broker.query
         self._address = replace(broker, host="127.0.0.1", port=port, tls=False, query=query)
@@ -117,6 +123,10 @@ class Link:
         if (changes := self._ask("changes")) != self._decoded[0]:  # Callers poll this.
             self._decoded = changes, assemble(self._ask("bursts"))
         return [frame for frame in self._decoded[1] if not names or frame.name in names]
+
+    def callers(self) -> dict[int, Caller]:
+        """By the `line` that their frames have."""
+        return dict(self._ask("callers"))
 
     def close(self) -> None:
         self._process.kill()

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import pika
 
-from labsupport.link.frames import Burst, decode, frame_ends
+from labsupport.link.frames import Burst, Caller, decode, frame_ends
 from labsupport.workers.process import signal_group
 
 CHUNK = 256 * 1024
@@ -50,11 +50,16 @@ class Line:
 
     number: int
     writers: list[asyncio.StreamWriter]
-    is_cut: bool = False
+    caller: Caller
 
-    def sever(self) -> None:
+    @property
+    def is_cut(self) -> bool:
+        return self.caller.ended is not None
+
+    def sever(self, by: str) -> None:
         """Both ends read what had already crossed, and then find the connection ended."""
-        self.is_cut = True
+        if not self.is_cut:
+            self.caller.ended, self.caller.ended_by = time.time(), by
         for writer in self.writers:
             with contextlib.suppress(OSError, RuntimeError):
                 writer.write_eof() if writer.can_write_eof() else writer.close()
@@ -79,6 +84,8 @@ class Proxy:
     broker: pika.URLParameters
     delay: float
     bytes_to_record: int
+    finds_callers: bool
+    callers: dict[int, Caller] = field(default_factory=dict)
     cuts: int = 0
     armed: list[Trap] = field(default_factory=list)
     group_to_freeze: int = 0
@@ -94,7 +101,7 @@ class Proxy:
             case "cut":
                 self.cuts += 1
                 for line in self.lines:
-                    line.sever()
+                    line.sever("link")
             case "arm":
                 self.armed.append(Trap(*arguments))
             case "freeze_at":
@@ -115,6 +122,8 @@ class Proxy:
                 return not self.flowing.is_set()
             case "bursts":
                 return [Burst(*burst[:5]) for burst in self.bursts]
+            case "callers":
+                return self.callers
             case "changes":
                 return self.changes
             case "is_recording":
@@ -129,7 +138,10 @@ class Proxy:
             far_reader, far_writer = await asyncio.open_connection(
                 self.broker.host, self.broker.port, ssl=tls.context if tls else None, limit=CHUNK
             )
-            line = Line(next(self.numbers), [writer, far_writer])
+            port = writer.get_extra_info("peername")[1]
+            caller = Caller(_process_at(port) if self.finds_callers else 0)
+            line = Line(next(self.numbers), [writer, far_writer], caller)
+            self.callers[line.number] = caller
             self.lines.add(line)
             with contextlib.closing(far_writer):
                 await asyncio.gather(
@@ -157,7 +169,7 @@ class Proxy:
                     await asyncio.sleep(due - time.monotonic())
                 await self.flowing.wait()
                 if burst is None:
-                    return line.sever()
+                    return line.sever("link" if doomed else sender)
                 bytes_in_flight -= len(burst[4])
                 if not line.is_cut:
                     burst[3] = time.time()
@@ -177,8 +189,8 @@ class Proxy:
             bytes_in_flight += len(data) if crosses else 0
             in_flight.put_nowait((due, burst if crosses else None))
 
-        delivering = asyncio.create_task(deliver())
         partial, doomed = b"", False
+        delivering = asyncio.create_task(deliver())
         with contextlib.suppress(OSError):
             # Reading goes on after a cut: unread data would make the system reset the connection.
             while chunk := await reader.read(CHUNK):
@@ -228,6 +240,18 @@ class Proxy:
             signal_group(self.group_to_freeze, signal.SIGSTOP if stop else signal.SIGCONT)
 
 
+def _process_at(port: int) -> int:
+    """Which of the processes that the link's owner started has this port, or else 0."""
+    import psutil
+
+    for process in psutil.Process(os.getppid()).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            sockets = process.net_connections("tcp4") if process.pid != os.getpid() else []
+            if any(each.laddr[1:] == (port,) for each in sockets):
+                return process.pid
+    return 0
+
+
 def main() -> None:
     """Commands arrive pickled on standard input, and each gets a pickled answer."""
 
@@ -235,8 +259,8 @@ def main() -> None:
         sys.stdout.buffer.write(pickle.dumps(value))
         sys.stdout.buffer.flush()
 
-    url, rtt_ms, bytes_to_record = pickle.load(sys.stdin.buffer)
-    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, bytes_to_record)
+    url, rtt_ms, *recording = pickle.load(sys.stdin.buffer)
+    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, *recording)
     proxy.flowing.set()
     # select() sleeps to the microsecond, where epoll rounds up to a whole millisecond.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())

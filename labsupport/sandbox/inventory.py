@@ -87,6 +87,19 @@ class Inventory:
             poll(has_emptied, 15, lambda: f"The queue {queue!r} has no leader. Are its nodes up?")
         return messages
 
+    def peek(self, queue: str) -> list[Message] | None:
+        """Take the Ready messages and put them back. None if the queue allows that to nobody."""
+        facts, messages = self._facts(queue), []
+        with self._channel_to(facts) as (channel, _):
+            if not channel or _is_single_active_quorum(facts):
+                return None
+            while (message := Message(*channel.basic_get(queue))).method:
+                messages.append(message)
+            if messages:
+                channel.basic_nack(messages[-1].method.delivery_tag, multiple=True)
+            channel.abort()
+        return messages
+
     def _empty_into(self, messages: list[Message], facts: Facts) -> None:
         queue = facts["name"]
         with self._channel_to(facts) as (channel, declared):

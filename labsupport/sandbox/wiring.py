@@ -4,7 +4,7 @@ import difflib
 import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
@@ -17,7 +17,17 @@ DEFAULT_EXCHANGE = ("exchange", "")
 EXCHANGE_TYPES = ("direct", "fanout", "headers", "topic")
 REST = "rest"
 """In place of "queue" or "exchange", for one box that stands for many."""
+CLIENT = "client"
+"""In place of them too, for a publisher or a consumer in a replay."""
 CROWD = 10
+LIMITS = {
+    "message-ttl": "TTL {:,} ms",
+    "max-length": "limit {:,}",
+    "max-length-bytes": "limit {:,} bytes",
+    "overflow": "{}",
+    "delivery-limit": "delivery limit {:,}",
+    "expires": "expires after {:,} ms",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -35,27 +45,38 @@ class Wiring:
     types: dict[Key, str]
     """Such as "direct" or "quorum", for each exchange and queue that exists."""
     edges: list[Edge]
+    settings: dict[Key, Facts]
+    """What is in force on each queue."""
 
     @classmethod
     def read(cls, sandbox: Sandbox) -> Self:
-        exchanges, queues = sandbox.listing("exchanges"), sandbox.listing("queues")
+        listings = map(sandbox.listing, ("exchanges", "queues", "bindings"))
+        return cls.of(sandbox.policies(), *listings)
+
+    @classmethod
+    def of(
+        cls,
+        policies: dict[str, Facts],
+        exchanges: list[Facts],
+        queues: list[Facts],
+        bindings: list[Facts],
+    ) -> Self:
         types = {("exchange", each["name"]): each["type"] for each in exchanges}
         types |= {("queue", each["name"]): each["type"] for each in queues}
-        policies = sandbox.policies()
-        edges = _bindings(sandbox.listing("bindings"), types)
+        edges = _bindings(bindings, types)
         for exchange in exchanges:
             if alternate := settings(exchange, policies).get("alternate-exchange"):
                 edges.append(
                     Edge(("exchange", exchange["name"]), ("exchange", alternate), "unroutable")
                 )
-        for queue in queues:
-            source, chosen = ("queue", queue["name"]), settings(queue, policies, "x-")
+        in_force = {("queue", each["name"]): settings(each, policies, "x-") for each in queues}
+        for source, chosen in in_force.items():
             dlx, key = chosen.get("dead-letter-exchange"), chosen.get("dead-letter-routing-key")
             if dlx == "" and ("queue", key) in types:
                 edges.append(Edge(source, ("queue", str(key)), "dead letters"))
             elif dlx is not None:
                 edges.append(Edge(source, ("exchange", dlx), "dead letters", (key,) if key else ()))
-        return cls(types, sorted(edges + _default_bindings(types, edges)))
+        return cls(types, sorted(edges + _default_bindings(types, edges)), in_force)
 
     @property
     def queues(self) -> list[str]:
@@ -71,6 +92,12 @@ class Wiring:
     def unbound_exchanges(self) -> list[str]:
         return sorted(name for _, name in self.own_exchanges - {e.source for e in self.edges})
 
+    def limits(self, queue: Key) -> list[str]:
+        """In words, the settings by which it lets go of messages or refuses them."""
+        chosen = self.settings.get(queue, {})
+        limits = (name for name in LIMITS if chosen.get(name) not in (None, -1))  # -1 is none.
+        return [LIMITS[name].format(chosen[name]) for name in limits]
+
     def around(self, name: str) -> "Wiring":
         """What has this name, or else fits it as a pattern like "eu.*", and its neighbours."""
         centres = {key for key in self.types if key[1] == name}
@@ -80,7 +107,8 @@ class Wiring:
             raise LabError(f"There is no queue or exchange named {name!r} to draw around.{hint}")
         edges = [edge for edge in self.edges if centres & {edge.source, edge.target}]
         near = centres | {key for edge in edges for key in (edge.source, edge.target)}
-        part = Wiring({key: kind for key, kind in self.types.items() if key in near}, edges)
+        types = {key: kind for key, kind in self.types.items() if key in near}
+        part = replace(self, types=types, edges=edges)
         return part._folded(centres) if len(near) > 2 * CROWD else part
 
     def _folded(self, centres: set[Key]) -> "Wiring":
@@ -104,7 +132,8 @@ class Wiring:
             else e
             for e in self.edges
         }
-        return Wiring({k: kind for k, kind in types.items() if k not in folded}, sorted(edges))
+        kept = {key: kind for key, kind in types.items() if key not in folded}
+        return replace(self, types=kept, edges=sorted(edges))
 
 
 def settings(facts: Facts, policies: dict[str, Facts], prefix: str = "") -> Facts:
@@ -123,6 +152,11 @@ def settings(facts: Facts, policies: dict[str, Facts], prefix: str = "") -> Fact
         elif key == "overflow" and facts["type"] == "quorum":
             merged[key] = policy[key]
     return merged
+
+
+def plain_name(name: str) -> str:
+    """Without the part that the broker made up, which differs from run to run."""
+    return "amq.gen-…" if name.startswith("amq.gen-") else name
 
 
 def similar(name: str, names: Iterable[str]) -> str:
@@ -150,7 +184,7 @@ def _bindings(bindings: list[Facts], types: dict[Key, str]) -> list[Edge]:
             ignores_key = types.get(source) in ("fanout", "headers")
             words = [] if ignores_key else [binding["routing_key"] or '""']
             words += (f"{name}={value}" for name, value in sorted(binding["arguments"].items()))
-            keys[source, target].add(" ".join(words))
+            keys[source, target].add(" ".join([*words, *binding.get("notes", ())]))
     return [Edge(*ends, "binding", tuple(sorted(found))) for ends, found in keys.items()]
 
 

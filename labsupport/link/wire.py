@@ -1,4 +1,4 @@
-"""What the link's frames say of a program: how it subscribed, and what became of each message."""
+"""What frames say of a client: how it subscribed, and what became of each message."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from labsupport.link.frames import Frame
 
 DELIVERIES = ("Basic.Deliver", "Basic.GetOk")
 SETTLEMENTS = ("Basic.Ack", "Basic.Nack", "Basic.Reject")
+CLOSES = ("Channel.Close", "Connection.Close")
 Channel = tuple[int, int]
 
 
@@ -30,6 +31,14 @@ class Trip:
     frame: Frame
     expects_answer: bool = True
     answers: list[Frame] = field(default_factory=list)
+    request: Frame | None = None
+    """The consume or the get that brought a delivery."""
+    close: Frame | None = None
+    """The close that ended its channel, if one has."""
+
+    @property
+    def queue(self) -> str:
+        return str(self.request.method.queue) if self.request else ""
 
     @property
     def is_settled(self) -> bool:
@@ -37,7 +46,7 @@ class Trip:
 
     @property
     def is_refused(self) -> bool:
-        return self.got("Basic.Nack", "Basic.Return")
+        return self.got("Basic.Nack", "Basic.Reject", "Basic.Return")
 
     @property
     def is_rejected(self) -> bool:
@@ -71,15 +80,24 @@ def subscriptions(frames: Sequence[Frame]) -> list[Subscription]:
 def deliveries(frames: Sequence[Frame]) -> list[Trip]:
     trips: list[Trip] = []
     waiting: defaultdict[Channel, dict[int, Trip]] = defaultdict(dict)
+    requests: dict[tuple[Channel, str], Frame] = {}
     for frame in frames:
-        unsettled = waiting[frame.line, frame.channel]
+        channel, tag = (frame.line, frame.channel), getattr(frame.method, "consumer_tag", "")
+        unsettled = waiting[channel]
         if frame.name == "Channel.Open":
             unsettled.clear()
+        elif frame.name in ("Basic.Consume", "Basic.Get"):
+            requests[channel, tag] = frame
         elif frame.name in DELIVERIES:
-            trips.append(unsettled.setdefault(frame.method.delivery_tag, Trip(frame)))
+            # A consume with no tag gets one from the broker.
+            request = requests.get((channel, tag)) or requests.get((channel, ""))
+            if request:
+                requests[channel, tag] = request
+            trip = Trip(frame, not (request and request.method.no_ack), request=request)
+            trips.append(unsettled.setdefault(frame.method.delivery_tag, trip))
         elif frame.name in SETTLEMENTS and frame.sender == "client":
             _settle(unsettled, frame)
-    return trips
+    return _with_closes(trips, frames)
 
 
 def publishes(frames: Sequence[Frame]) -> list[Trip]:
@@ -105,14 +123,33 @@ def publishes(frames: Sequence[Frame]) -> list[Trip]:
             next(alike, Trip(frame)).answers.append(frame)
         elif frame.name in (*SETTLEMENTS, "Tx.CommitOk") and frame.sender == "broker":
             _settle(unsettled, frame)
-    return trips
+    return _with_closes(trips, frames)
 
 
 def refusal(frames: Sequence[Frame]) -> str:
     """The broker's last reason for closing a channel or a connection, if it gave one."""
-    closes = ("Channel.Close", "Connection.Close")
-    said = [each.method for each in frames if each.name in closes and each.sender == "broker"]
+    said = [each.method for each in frames if each.name in CLOSES and each.sender == "broker"]
     return f"{said[-1].reply_code} {said[-1].reply_text}" if said else ""
+
+
+def _with_closes(trips: list[Trip], frames: Sequence[Frame]) -> list[Trip]:
+    """A frame can cross a close on the way, and the broker's close is the one with the reason."""
+    by_frame = {id(trip.frame): trip for trip in trips}
+    lives: defaultdict[Channel, tuple[list[Trip], list[Frame]]] = defaultdict(lambda: ([], []))
+    ended = []
+    for frame in frames:
+        channel = (frame.line, frame.channel)
+        if frame.name == "Channel.Open" and channel in lives:
+            ended.append(lives.pop(channel))
+        elif frame.name in CLOSES and frame.arrived:
+            for (line, number), (_, closes) in lives.items():
+                closes += [frame] * (line == frame.line and frame.channel in (0, number))
+        elif trip := by_frame.get(id(frame)):
+            lives[channel][0].append(trip)
+    for own, closes in (*ended, *lives.values()):
+        for trip in own:
+            trip.close = min(closes, key=lambda each: each.sender, default=None)
+    return trips
 
 
 def _settle(unsettled: dict[int, Trip], answer: Frame) -> None:

@@ -1,0 +1,251 @@
+"""An experiment told from its recording, message by message."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from labsupport.errors import LabError
+from labsupport.link.wire import Trip
+from labsupport.sandbox.inventory import Inventory
+from labsupport.sandbox.wiring import Key, plain_name
+from labsupport.watching.cast import Cast, called, title
+from labsupport.watching.copies import Copy, Sent, trace
+from labsupport.watching.history import BINDS, DELETES, UNBINDS, History
+from labsupport.watching.script import THEY, Move, Script, State, Step, brief, listed
+from labsupport.watching.unseen import add_unseen, time_of_leaving
+from labsupport.watching.watch import TICK, Watch, is_among, moment, name_of
+from labsupport.workers.journal import Event
+
+DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
+REASONS = {
+    "rejected": "it was rejected",
+    "expired": "its time ran out",
+    "maxlen": "the queue is over its limit",
+    "delivery_limit": "it is over the delivery limit",
+}
+
+
+class Story:
+    """`script` has the steps, and `paths` a line for each way that a message took."""
+
+    def __init__(
+        self, watch: Watch, inventory: Inventory, events: list[Event], only: Collection[str]
+    ) -> None:
+        self._recording = watch.recording(inventory, only)
+        self.history = History(inventory.sandbox, self._recording.frames)
+        self._sent = trace(self._recording, self.history)
+        shown = _chosen(self._sent, only)
+        add_unseen(self._sent, self._recording, self.history, inventory.sandbox)
+        self.cast = Cast(self._recording.frames, self._sent)
+        self.script = Script([name_of(each.frame) for each in shown])
+        names = {name for each in self._sent for name in each.names}
+        self._finished = {
+            (event.who, str(event.id)): event.time
+            for event in events
+            if event.kind == "processed" and str(event.id) in names
+        }
+        self._tell_faults()
+        self._tell_changes(moment(shown[0].frame))
+        self.paths = [
+            f"{brief(name)}: {way}"
+            for name in self.script.labels
+            for each in shown
+            if name_of(each.frame) == name
+            for way in self._tell_publish(each)
+        ]
+
+    def _move(self, copy: Copy, path: Sequence[Key], state: State, queued: float = 0) -> Move:
+        """`queued` is when, if it ends in a queue."""
+        turn = min((t for t in copy.sightings if t >= queued), default=self._recording.end)
+        label = self.script.labels[name_of(copy.sent.frame)]
+        return Move(copy, label, tuple(path), state, turn if queued else 0)
+
+    def _tell_publish(self, sent: Sent) -> list[str]:
+        frame, time = sent.frame, moment(sent.frame)
+        who, exchange = self.cast.publisher(frame), self.cast.exchange(frame)
+        key = frame.method.routing_key * bool(frame.method.exchange or not sent.copies)
+        words = f"{called(who)} publishes {THEY}"
+        if key:
+            is_body = key == name_of(frame)
+            words += " with that key" if is_body else f' with the key "{brief(plain_name(key))}"'
+        step = self.script.step(sent, time, f"{words}.")
+        doubt = f"perhaps {listed(map(plain_name, sent.perhaps))} had it, and discarded it unseen"
+        if not sent.copies:
+            fate = doubt if sent.perhaps else _why_nowhere(sent)
+            path = (who, exchange)[: 2 if frame.arrived else 1]
+            step.moves.append(Move(sent, self.script.labels[name_of(frame)], path, "lost"))
+            step.sequel = _sentence(fate)
+            return [f"{_arrows(path)} ({fate})"]
+        queues = sorted(plain_name(copy.queue) for copy in sent.copies)
+        said = [
+            f"it goes to {queues[0]}" if len(queues) == 1 else f"it is copied to {listed(queues)}"
+        ]
+        said = ["no queue holds a direct reply"] if queues == [DIRECT_REPLY_TO] else said
+        said += [doubt] * bool(sent.perhaps) + ["the answer is a nack"] * sent.trip.got(
+            "Basic.Nack"
+        )
+        step.sequel = " ".join(map(_sentence, said))
+        ways = []
+        for copy in sent.copies:
+            way = self.history.way(("exchange", frame.method.exchange), copy.queue)
+            path = (who, exchange, *way[1:] * (copy.queue != DIRECT_REPLY_TO))
+            step.moves.append(self._move(copy, path, "ready", time))
+            ways += [_arrows(path) + rest for rest in self._tell_stay(copy, path[-1], time)]
+        return sorted(ways) + [doubt] * bool(sent.perhaps)
+
+    def _tell_stay(self, copy: Copy, home: Key, entered: float) -> Iterator[str]:
+        """Tell of one stay in a queue, and of its dead letters. Gives each way on from there."""
+        told, ready_since = "", entered
+        for trip in copy.trips:
+            fate, back = self._tell_delivery(copy, home, trip)
+            told += f" -> {title(self.cast.consumer(trip.request))} ({fate})"
+            if back is None:
+                yield told
+                return
+            told, ready_since = f"{told} -> {title(home)}", back
+        if copy.found and copy.found.took and copy.found.start < moment(self._sent[-1].frame):
+            words = f"You take {THEY} out of {title(home)}."
+            move = self._move(copy, [home], "passed on")
+            self.script.step(id(copy.found), copy.found.start, words, move)
+        is_shut = copy.queue in self.history.queues_now - self._recording.looked_into
+        if copy.found or (is_shut and not copy.died_of):
+            yield f"{told} ({'waiting' if copy.found else 'the lab cannot look into it'})"
+            return
+        time = time_of_leaving(copy, entered, ready_since, self._sent, self.history)
+        time = min(time, self._recording.end)
+        if not copy.died_of:
+            words = f"{called(home)} no longer has {THEY}, and no consumer or other queue got it."
+            self.script.step((copy, "gone"), time, words, self._move(copy, [home], "lost"))
+            yield f"{told} (gone)"
+        for letter in copy.dead_letters:
+            targets = listed(sorted(plain_name(each.queue) for each in copy.dead_letters))
+            words = f"{called(home)} dead-letters {THEY} to {targets}, as {REASONS[copy.died_of]}."
+            path = self.history.dead_letter_way(home, letter.queue)
+            moves = (
+                self._move(copy, [home], "passed on"),
+                self._move(letter, path, "dead-lettered", time),
+            )
+            self.script.step((copy, "dies"), time, words, *moves)
+            reason = f" ({copy.died_of})" * (copy.died_of != "rejected")  # That is said already.
+            onward = f"{told}{reason} -> {_arrows(path[1:])}"
+            yield from (onward + rest for rest in self._tell_stay(letter, path[-1], time))
+
+    def _tell_delivery(self, copy: Copy, home: Key, trip: Trip) -> tuple[str, float | None]:
+        """A word for how it ended, and when the message was back in its queue, if it was."""
+        who, time = self.cast.consumer(trip.request), moment(trip.frame)
+        words = f"{called(home)} delivers {THEY} to {called(who)}"
+        words += " again" * (trip is not copy.trips[0])
+        words += "." if trip.frame.arrived else ", but it never arrives."
+        step = self.script.step(id(trip), time, words)
+        if not trip.expects_answer:
+            state: State = "auto-acked" if trip.frame.arrived else "lost"
+            step.moves.append(self._move(copy, [home, who], state))
+            step.sequel = "With auto-ack, the broker forgets it at once."
+            return self._tell_work(copy, trip, who) or state, None
+        step.moves.append(self._move(copy, [home, who], "unacked"))
+        # What is seen later outweighs an answer: the broker ignores those on a closing channel.
+        seen_again = min((each for each in copy.sightings if each > time), default=None)
+        is_last = trip is copy.trips[-1] and not copy.found
+        answer = next((each for each in trip.answers if each.arrived), None)
+        if answer and not (trip.is_refused or seen_again):
+            words = f"{called(who)} acks {THEY}, and the broker deletes it."
+            self.script.step(id(answer), moment(answer), words, self._move(copy, [who], "acked"))
+            return "acked", None
+        if answer and trip.is_refused and (is_last or not trip.is_rejected):
+            back = moment(answer)
+            how = "without requeue" if trip.is_rejected else "with requeue"
+            words = f"{called(who)} rejects {THEY}, {how}."
+            if trip.is_rejected and not copy.died_of:
+                words += " No queue has it afterwards."
+                self.script.step((id(answer), "lost"), back, words, self._move(copy, [who], "lost"))
+                return "rejected, and gone", None
+            self.script.step(id(answer), back, words, self._move(copy, [who, home], "ready", back))
+            return "rejected" if trip.is_rejected else "requeued", back
+        if not (ended := self._recording.ending(trip) or seen_again):
+            return "unacked", None
+        step = self._ending(trip, who, ended)
+        step.time = min(max(step.time, time + TICK), (seen_again or self._recording.end) - 5 * TICK)
+        step.sequel = f"What it had not acked goes back: {THEY}."
+        step.moves.append(self._move(copy, [who, home], "ready", step.time))
+        return step.fault or "never acked", step.time
+
+    def _tell_work(self, copy: Copy, trip: Trip, who: Key) -> str:
+        """After an auto-ack, only a worker's own "processed" events say what it got done."""
+        for name in copy.sent.names:
+            if done := self._finished.get((title(who), name)):
+                words, move = f"{called(who)} finishes {THEY}.", self._move(copy, [who], "finished")
+                self.script.step((copy, "done"), max(done, moment(trip.frame) + TICK), words, move)
+                return "auto-acked, finished"
+        if trip.frame.line in self._recording.killed and self._finished:
+            step = self._ending(trip, who, self._recording.ending(trip) or self._recording.end)
+            step.sequel = f"What it had not finished is lost: {THEY}."
+            step.moves.append(self._move(copy, [who], "lost"))
+            return "auto-acked, killed, lost"
+        return ""
+
+    def _ending(self, trip: Trip, who: Key, time: float) -> Step:
+        if not (close := trip.close):
+            return self.script.step(trip.frame.line, time, f"{called(who)} loses its connection.")
+        what = close.name.partition(".")[0].lower()
+        words = f"{called(who)} closes its {what}."
+        if close.sender == "broker":
+            words = f"The broker closes the {what} of {called(who)} with {close.method.reply_code}."
+        return self.script.step((id(close), who), time, words)
+
+    def _tell_faults(self) -> None:
+        """Each connection that ended without a close."""
+        frames = self._recording.frames
+        closed = {each.line for each in frames if each.name == "Connection.Close" and each.arrived}
+        clients: defaultdict[int, dict[Key, None]] = defaultdict(dict)
+        for frame in self.cast.requests:
+            clients[frame.line][self.cast.consumer(frame)] = None
+        for frame in (each.frame for each in self._sent):
+            clients[frame.line][self.cast.publisher(frame)] = None
+        for line, boxes in clients.items():
+            caller, names = self._recording.callers[line], listed(dict.fromkeys(map(called, boxes)))
+            fault, words = "cut off", f"The connection of {names} ends without a close."
+            if caller.ended_by == "link":
+                words = f"The link of {names} is cut."
+            elif caller.ended_by == "client" and line in self._recording.killed:
+                fault, words = "killed", f"{names} is killed."
+            if caller.ended and line not in closed:
+                step = self.script.step(line, caller.ended, words)
+                step.fault, step.victims = fault, list(boxes)
+
+    def _tell_changes(self, start: float) -> None:
+        for time, name, facts in self.history.of(*BINDS, *UNBINDS, *DELETES, "Queue.Purge"):
+            if "source" in facts:
+                verb, key = "bound to" if name in BINDS else "unbound from", facts["routing_key"]
+                is_keyed = self.history.wiring.types.get(("exchange", facts["source"])) != "fanout"
+                words = f"{plain_name(facts['destination'])} is {verb} {facts['source']}"
+                words += f' with "{plain_name(key)}".' if key and is_keyed else "."
+            else:
+                words = f"{plain_name(facts['name'])} is {name.partition('.')[2].lower()}d."
+            if time > start:
+                self.script.step((time, words), time, words)
+
+
+def _chosen(sent: list[Sent], only: Collection[str]) -> list[Sent]:
+    if not sent:
+        raise LabError("Nothing was published since lab.reset(watch=True). Run the experiment.")
+    for name in set(only) - {name for each in sent for name in each.names}:
+        some = list(dict.fromkeys(brief(name_of(each.frame)) for each in sent))[:5]
+        raise LabError(f"No message has {name!r} as its body or its ID. The first ones are {some}.")
+    return [each for each in sent if is_among(each.frame, only)]
+
+
+def _why_nowhere(sent: Sent) -> str:
+    if not sent.frame.arrived:
+        return "it never reaches the broker"
+    if sent.trip.got("Basic.Return"):
+        return "no queue takes it, so it is returned"
+    if sent.closed_with:
+        return f"no queue has it, and the broker closes the channel with {sent.closed_with}"
+    return "no queue takes it, so it is dropped"
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def _arrows(path: Sequence[Key]) -> str:
+    return " -> ".join(map(title, path))

@@ -1,0 +1,289 @@
+"""A replay says what the broker did, and nothing else."""
+
+import itertools
+import time
+from xml.etree import ElementTree
+
+import pika
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import labsupport
+from labsupport import LabError, record
+from labsupport.views import layout
+from support import declare, fill
+
+
+@pytest.fixture
+def channel(lab):
+    lab.reset(watch=True)
+    return lab.connect().channel()
+
+
+def bind(channel, queue, exchange, key="", **arguments):
+    arguments = {f"x-{name.replace('_', '-')}": value for name, value in arguments.items()}
+    channel.queue_declare(queue, durable=True, arguments=arguments)
+    channel.queue_bind(queue, exchange, key)
+
+
+def paths(lab, *only):
+    return [line.replace("publisher -> ", "") for line in lab.replay(*only).text.splitlines()]
+
+
+def packer(url, auto_ack):
+    def pack(channel, method, _properties, body):
+        record("delivered", body)
+        time.sleep(60 * (body == b"1"))
+        record("processed", body)
+        if not auto_ack:
+            channel.basic_ack(method.delivery_tag)
+
+    with pika.Connection(pika.URLParameters(url)) as connection:
+        channel = connection.channel()
+        channel.basic_qos(prefetch_count=1)
+        channel.basic_consume("q", pack, auto_ack=auto_ack)
+        labsupport.run_until_stopped()
+
+
+def test_changing_a_binding_changes_the_replay(lab):
+    def replay_with(pattern):
+        lab.reset(watch=True)
+        with lab.connect("shop") as connection:
+            channel = connection.channel()
+            channel.exchange_declare("logs", "topic")
+            bind(channel, "pager", "logs", pattern)
+            channel.basic_publish("logs", "order.pay.error", "failure")
+        return lab.replay()
+
+    missed, paged = replay_with("*.error"), replay_with("#.error")
+    assert missed.text == "failure: shop -> logs (no queue takes it, so it is dropped)"
+    assert paged.text == "failure: shop -> logs -> pager (waiting)"
+    assert missed.steps[0].endswith("dropped.") and paged.steps[0].endswith("It goes to pager.")
+    assert missed.png != paged.png and missed.svg != paged.svg
+
+
+def test_each_message_follows_the_bindings_of_its_own_moment(lab, channel):
+    channel.exchange_declare("shop")
+    bind(channel, "north", "shop", "orange")
+    channel.basic_publish("shop", "purple", "early")
+    channel.queue_bind("north", "shop", "purple")
+    channel.basic_publish("shop", "purple", "in time")
+    channel.queue_unbind("north", "shop", "purple")
+    channel.basic_publish("shop", "purple", "late")
+    assert [line.endswith("dropped)") for line in paths(lab)] == [True, False, True]
+    assert lab.replay().steps[1::2] == [
+        'north is bound to shop with "purple".',
+        'north is unbound from shop with "purple".',
+    ]
+    channel.queue_bind("north", "shop", "purple")
+    channel.basic_publish("shop", "purple", "late")
+    with pytest.raises(LabError, match=r"exactly alike.*own body or message ID"):
+        lab.replay()
+
+
+def test_it_leaves_the_queues_as_they_were_and_gives_the_same_again(lab, channel):
+    channel.queue_declare("mine", exclusive=True)
+    declare(lab, "quorum", queue_type="quorum")
+    for queue, body in itertools.product(("mine", "quorum"), "ABC"):
+        channel.basic_publish("", queue, body)
+    lab.wait_for("quorum", ready=3)
+    first = lab.replay()
+    assert lab.replay().steps == first.steps
+    assert lab.drain("mine") == lab.drain("quorum") == ["A", "B", "C"]
+    assert lab.replay().steps == first.steps and first.text.count("(waiting)") == 6
+
+
+@pytest.mark.parametrize(
+    ("auto_ack", "fate", "caption"),
+    [
+        (False, "Ann (killed) -> q (waiting)", 'What it had not acked goes back: "1".'),
+        (True, "Ann (auto-acked, killed, lost)", "What it had not finished is lost: 1 and 2."),
+    ],
+)
+def test_a_kill_shows_with_what_it_cost(lab, channel, auto_ack, fate, caption):
+    declare(lab, "q")
+    fill(lab, "q", 3)
+    ann = lab.worker(packer, lab.url, auto_ack, name="Ann")
+    lab.wait_for_events("delivered", 2)
+    lab.wait_for("q", ready=0 if auto_ack else 1)
+    ann.kill()
+    lab.wait_for("q", consumers=0, unacked=0)
+    replay = lab.replay()
+    assert replay.text.splitlines()[1].endswith(fate)
+    assert replay.steps[-1] == f"Ann is killed. {caption}"
+
+
+def test_an_ack_that_is_cut_off_is_no_ack(lab, channel):
+    declare(lab, "q")
+    fill(lab, "q", 1)
+    link = lab.link()
+    link.cut_at("Basic.Ack")
+    with lab.expect_disconnect():
+        cut = lab.connect("Ann", via=link).channel()
+        cut.basic_ack(cut.basic_get("q")[0].delivery_tag)
+    lab.wait_for("q", ready=1)
+    assert paths(lab) == ["0: (default) -> q -> Ann (cut off) -> q (waiting)"]
+    assert lab.replay().steps[-1].startswith("The link of Ann is cut.")
+
+
+def test_what_a_closing_channel_ignored_is_not_shown_as_done(lab, channel):
+    declare(lab, "q")
+    fill(lab, "q", 1)
+    link = lab.link()
+    doomed = lab.connect("Ann", via=link).channel()
+    tag = doomed.basic_get("q")[0].delivery_tag
+    link.stall()
+    with lab.expect_close(404):
+        doomed.basic_publish("missing", "", "stray")
+        doomed.basic_ack(tag)
+        doomed.basic_publish("", "q", "after")
+        lab.wait_until(lambda: len(link.frames("Basic.Publish")) == 2)
+        link.resume()
+    lab.wait_for("q", ready=1)
+    closed = "(no queue has it, and the broker closes the channel with 404)"
+    assert paths(lab) == [
+        "0: (default) -> q -> Ann (never acked) -> q (waiting)",
+        f"stray: Ann -> missing {closed}",
+        f"after: Ann -> (default) {closed}",
+    ]
+
+
+def test_a_queue_that_discards_in_silence_is_not_taken_for_a_missing_binding(lab, channel):
+    channel.exchange_declare("shop")
+    bind(channel, "short", "shop", "a", max_length=1)
+    for key, body in ("a", "old"), ("a", "new"), ("b", "stray"):
+        channel.basic_publish("shop", key, body)
+    assert paths(lab) == [
+        "old: shop -> short (gone)",
+        "new: shop -> short (waiting)",
+        "stray: shop (no queue takes it, so it is dropped)",
+    ]
+    assert lab.replay().steps[2].startswith('The queue short no longer has "old"')
+    channel.queue_unbind("short", "shop", "a")
+    assert "perhaps short had it" in paths(lab)[0]
+
+
+def test_a_dead_letter_loop_is_unrolled_and_a_fanout_copies_it(lab, channel):
+    channel.exchange_declare("dead", "fanout")
+    declare(lab, "work", dead_letter_exchange="dead")
+    bind(channel, "log", "dead")
+    bind(channel, "wait", "dead", message_ttl=1, dead_letter_exchange="")
+    channel.basic_publish("", "work", "m")
+    for _ in range(2):
+        lab.wait_for("work", ready=1)
+        channel.basic_reject(channel.basic_get("work")[0].delivery_tag, requeue=False)
+    lab.wait_until(lambda: lab.counts("work").ready == 1 and lab.counts("log").ready == 2)
+    dies, returns = (
+        " -> consumer (rejected) -> work -> dead",
+        " -> wait (expired) -> (default) -> work",
+    )
+    assert {*paths(lab)} == {
+        f"m: (default) -> work{dies} -> log (waiting)",
+        f"m: (default) -> work{dies}{returns}{dies} -> log (waiting)",
+        f"m: (default) -> work{dies}{returns}{dies}{returns} (waiting)",
+    }
+
+
+ACTIONS = st.lists(
+    st.sampled_from(["x", "y", "get", "ack", "requeue", "reject", "close"]), max_size=20
+)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(ACTIONS)
+def test_the_books_balance_whatever_is_done_to_messages_that_are_alike(lab, actions):
+    lab.reset(watch=True)
+    declare(lab, "morgue")
+    declare(lab, "q", dead_letter_exchange="", dead_letter_routing_key="morgue")
+    connection = lab.connect()
+    channel, held, acked = connection.channel(), [], []
+    for action in ["x", "x", "get", *actions]:
+        if action in "xy":
+            channel.basic_publish("", "q", action)
+        elif action == "get" and (message := channel.basic_get("q"))[0]:
+            held.append(message)
+        elif action == "close":
+            channel.close()
+            channel, held = connection.channel(), []
+        elif held and action == "ack":
+            acked.append(held[0][2].decode())
+            channel.basic_ack(held.pop(0)[0].delivery_tag)
+        elif held and action != "get":
+            channel.basic_reject(held.pop()[0].delivery_tag, requeue=action == "requeue")
+    channel.queue_declare("q", passive=True)
+    lab.wait_for("q", unacked=len(held))
+    lines = paths(lab)
+    ends = {
+        "(acked)": acked,
+        "(unacked)": [message[2].decode() for message in held],
+        "q (waiting)": lab.drain("q"),
+        "morgue (waiting)": lab.drain("morgue"),
+    }
+    for end, bodies in ends.items():
+        assert sorted(line[0] for line in lines if line.endswith(end)) == sorted(bodies), lines
+    assert len(lines) == sum(map(len, ends.values()))
+
+
+def test_too_many_are_refused_and_a_part_is_shown(lab, channel):
+    declare(lab, "q")
+    fill(lab, "q", 31)
+    with pytest.raises(LabError, match=r"31 messages.*limit is 30.*lab\.replay\("):
+        lab.replay()
+    assert paths(lab, 7, b"30") == ["7: (default) -> q (waiting)", "30: (default) -> q (waiting)"]
+    with pytest.raises(LabError, match="No message has '31'"):
+        lab.replay("31")
+
+
+def test_what_it_cannot_know_is_refused(lab):
+    with pytest.raises(LabError, match=r"lab\.reset\(watch=True\)"):
+        lab.replay()
+    unwatched = lab.url
+    lab.reset(watch=True)
+    with pytest.raises(LabError, match="Nothing was published"):
+        lab.replay()
+    declare(lab, "q")
+    with labsupport.ConfirmedPublisher(unwatched) as publisher:
+        publisher.publish("", "q", "smuggled")
+    with pytest.raises(LabError, match=r"did not see published.*new lab\.url"):
+        lab.replay()
+
+
+def test_a_learners_text_stays_text(lab, channel, tmp_path):
+    name = '"><script>alert(1)</script>&'
+    declare(lab, name)
+    channel.basic_publish("", name, b"\xff\x00</text>" + name.encode())
+    replay = lab.replay()
+    replay.save(tmp_path / "moving.svg")
+    drawing = ElementTree.parse(tmp_path / "moving.svg")
+    assert not [each for each in drawing.iter() if each.tag.endswith("script")]
+    assert name in "".join(drawing.getroot().itertext())
+    assert replay._repr_html_().count("<script>") == 1
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(st.floats(0.5, 2), st.floats(0.4, 1)), min_size=2, max_size=12),
+    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 11), st.floats(0, 1.2)), max_size=14),
+)
+def test_in_any_layout_no_box_lies_on_another_or_under_a_line(sizes, ends):
+    pairs = [(a % len(sizes), b % len(sizes), width) for a, b, width in ends]
+    lines = [layout.Line(a, b, (width, 0.14)) for a, b, width in pairs if a != b]
+    found = layout.arrange(dict(enumerate(sizes)), lines, 6.9, clients=[0])
+    if not found:
+        assert len(lines) > 4
+        return
+    assert found.size[0] <= 6.9
+
+    def is_on(box, point, size=(0, 0)):
+        centre = found.centres[box]
+        return all(abs(centre[n] - point[n]) < (sizes[box][n] + size[n]) / 2 - 1e-6 for n in (0, 1))
+
+    for one, other in itertools.combinations(range(len(sizes)), 2):
+        assert not is_on(one, found.centres[other], sizes[other])
+    for line, route, spot in zip(lines, found.routes, found.labels, strict=True):
+        assert is_on(line.source, route[0], (0.01, 0.01)) and is_on(
+            line.target, route[-1], (0.01, 0.01)
+        )
+        for box in range(len(sizes)):
+            assert not is_on(box, spot, line.label) and not any(is_on(box, p) for p in route)
