@@ -131,6 +131,17 @@
     });
   }
 
+  // Autosave does not wait for the last save. On a busy machine two then overlap, and JupyterLab
+  // takes its own write for someone else's and asks the learner to overwrite or revert.
+  function saveInTurn(context) {
+    const save = context.save.bind(context);
+    let running, next;
+    context.save = () => {
+      if (!running) return (running = save().finally(() => (running = undefined)));
+      return (next ??= running.catch(() => {}).then(() => ((next = undefined), context.save())));
+    };
+  }
+
   const seen = new WeakSet();
 
   function activate(app) {
@@ -139,6 +150,7 @@
       for (const panel of app.shell.widgets("main")) {
         if (seen.has(panel) || !panel.sessionContext || !panel.content?.widgets) continue;
         seen.add(panel);
+        saveInTurn(panel.context);
         panel.context.ready.then(() => {
           let attached = attachAll(panel);
           panel.model.cells.changed.connect(() => setTimeout(() => {
