@@ -79,16 +79,19 @@ class Diagram:
             raise LabError(f"{len(edges)} arrows are too many to read in one picture. {way_out}")
         self.layout = found
 
+    def text_places(self, key: Key) -> list[layout.Point]:
+        (x, y), box = self.layout.centres[key], self.boxes[key]
+        return [(x, y - box.size[1] / 2 + 0.09 + LINE * (n + 0.5)) for n in range(len(box.lines))]
+
     def paint(self, axes: Any, faded: Sequence[Edge] = ()) -> None:
         """On bare axes, at their top left."""
         for key, box in self.boxes.items():
             (x, y), (width, height) = self.layout.centres[key], box.size
             look = LOOKS.get(key[0], {"rounding": 0.02})
             style.box(axes, x, y, width, height, box.colour, **look)
-            for number, (text, size) in enumerate(box.lines):
-                level = y - height / 2 + 0.09 + LINE * (number + 0.5)
+            for place, (text, size) in zip(self.text_places(key), box.lines, strict=True):
                 weight = "bold" if size == TITLE else "normal"
-                style.label(axes, x, level, text, size=size, weight=weight)
+                style.label(axes, *place, text, size=size, weight=weight)
         for edge, label, route, spot in zip(
             self.edges, self._labels, self.layout.routes, self.layout.labels, strict=True
         ):

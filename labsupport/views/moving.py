@@ -60,7 +60,7 @@ def animate(
     for step, (x, y), word in marks:
         parts.append(
             f'<g transform="translate({_at((x, y))})">{clock.shown(step)}'
-            f'<rect x="-21" y="-6" width="42" height="12" fill="{style.FAULT}"/>'
+            f'<rect x="-24" y="-6" width="48" height="12" fill="{style.FAULT}"/>'
             f'<text y="3" fill="white">{word}</text></g>'
         )
     for step, lines in enumerate(wrapped):

@@ -70,7 +70,7 @@ def draw(story: Story) -> Replay:
     names = _names(story.script, width)
     size = (width, height + 0.3 + 0.17 * len(names))
     marks = [
-        moving.Mark(number, _top_of(diagram, victim), step.fault)
+        moving.Mark(number, diagram.text_places(victim)[-1], step.fault)
         for number, step in enumerate(steps)
         for victim in step.victims
     ]
@@ -132,21 +132,24 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
     known = {(edge.source, edge.target) for edge in edges}
     edges += [
         Edge(*pair, "binding")
-        for pair in {**taken, **subscribed}
+        for pair in {**subscribed, **taken}
         if pair not in known
         and SOMEHOW not in pair
         and not (
             pair[0][0] == CLIENT and pair[1][0] == "queue"
         )  # A requeue goes back the same way.
     ]
-    keys = [key for move in moves for key in move.path if key != SOMEHOW]
-    keys += [key for step in steps for key in step.victims]
+    edges.sort(key=lambda edge: edge.source[0] != CLIENT)  # So a request is drawn before its reply.
+    victims = [key for step in steps for key in step.victims]
+    keys = [key for move in moves for key in move.path if key != SOMEHOW] + victims
     keys += [key for edge in edges for key in (edge.source, edge.target)]
     boxes = {}
     for key in dict.fromkeys(keys):
         box = box_for(DEFAULT_EXCHANGE if key == DEFAULT_ON_THE_WAY_BACK else key, wiring)
         if key[0] == CLIENT:
-            box = Box(title(key), [role(key)] * (role(key) not in title(key)), style.INK)
+            box = Box(
+                title(key), [role(key)] * (key in victims or role(key) not in title(key)), style.INK
+            )
         most = max(len(trays.get(key, ())) for trays in scenes)
         tray = (SLOT * min(most, SLOTS_A_ROW), SLOT * math.ceil(most / SLOTS_A_ROW))
         boxes[key] = replace(box, tray=tray)
@@ -188,11 +191,6 @@ def _tracks(
             colour = tracks[token].legs[-1].colour
             tracks[token].legs.append(moving.Leg(number, [before[token], after[token]], colour))
     return list(tracks.values())
-
-
-def _top_of(diagram: Diagram, key: Key) -> Point:
-    x, y = diagram.layout.centres[key]
-    return x, y - diagram.boxes[key].size[1] / 2 - 0.01
 
 
 def _names(script: Script, width: float) -> list[str]:

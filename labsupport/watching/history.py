@@ -34,8 +34,8 @@ class History:
         start = next((moment(f) for f in frames if f.name == "Basic.Publish"), float("inf"))
         self.wiring = Wiring.of(
             sandbox.policies(),
-            [each.facts for each in self.of("Exchange.Declare")] + exchanges,
-            [each.facts for each in self.of("Queue.Declare")] + queues,
+            self._ever("Exchange.Declare", exchanges),
+            self._ever("Queue.Declare", queues),
             self._every_binding(bindings, start),
         )
         if "stream" in self.wiring.types.values():
@@ -86,6 +86,10 @@ class History:
                 return (source, *([edge.target] if is_straight else self.way(edge.target, queue)))
         return (source, SOMEHOW, ("queue", queue))
 
+    def _ever(self, declare: str, now: list[Facts]) -> list[Facts]:
+        declared = [each.facts for each in self.of(declare)]
+        return list({each["name"]: each for each in declared + now}.values())
+
     def _every_binding(self, now: list[Facts], start: float) -> list[Facts]:
         """With a note on each that was not there from the first publish to the end."""
         found = {_identity(each): {**each, "notes": []} for each in now}
@@ -96,8 +100,8 @@ class History:
             is_gone = (
                 identity not in map(_identity, now) and binding["destination"] in self.queues_now
             )
-            notes = ["added"] * (binding.get("made", 0) > start) + ["removed"] * is_gone
-            binding["notes"] = [f"({', '.join(notes)})"] * bool(notes)
+            notes = ["bound"] * (binding.get("made", 0) > start) + ["unbound"] * is_gone
+            binding["notes"] = [f"({' and '.join(notes)} later)"] * bool(notes)
         return list(found.values())
 
 
