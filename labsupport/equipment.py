@@ -37,6 +37,10 @@ class Equipment:
         self.watch = Watch(self._links, self._workers_by_pid)
         self.link(address, 0, record=True)
 
+    def note_set_up(self, what: str) -> None:
+        if self.watch:
+            self.watch.note_set_up(what)
+
     @property
     def way_in(self) -> Link | None:
         """The link through which every client goes while the lab watches."""

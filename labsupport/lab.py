@@ -227,6 +227,7 @@ class Lab:
 
     def load(self, path: str | Path, vhost: str | None = None) -> loading.Loaded:
         """Add an export's queues, exchanges, bindings and policies. `vhost` is one in the file."""
+        self._equip().note_set_up("load")
         return loading.load(self._claim_sandbox(), definitions.read(path, vhost))
 
     def route(
@@ -242,6 +243,7 @@ class Lab:
     def set_policy(self, name: str, pattern: str, definition: dict[str, Any]) -> None:
         """Apply `definition` to each queue whose name matches, through the management API."""
         policy = {"pattern": pattern, "definition": definition, "apply-to": "queues"}
+        self._equip().note_set_up("policy")
         self._claim_sandbox().set_policy(name, policy)
 
     def disconnect(self) -> None:

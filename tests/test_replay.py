@@ -58,7 +58,7 @@ def test_changing_a_binding_changes_the_replay(lab):
 
     missed, paged = replay_with("*.error"), replay_with("#.error")
     assert missed.text == "failure: shop -> logs (no queue takes it, so it is dropped)"
-    assert paged.text == "failure: shop -> logs -> pager (waiting)"
+    assert paged.text == "failure: shop -> logs -> pager (ready)"
     assert missed.steps[0].endswith("dropped.") and paged.steps[0].endswith("It goes to pager.")
     assert missed.png != paged.png and missed.svg != paged.svg
 
@@ -71,6 +71,7 @@ def test_each_message_follows_the_bindings_of_its_own_moment(lab, channel):
     channel.basic_publish("shop", "purple", "in time")
     channel.queue_unbind("north", "shop", "purple")
     channel.basic_publish("shop", "purple", "late")
+    channel.queue_declare("north", passive=True)
     assert [line.endswith("dropped)") for line in paths(lab)] == [True, False, True]
     assert lab.replay().steps[1::2] == [
         'north is bound to shop with "purple".',
@@ -78,6 +79,7 @@ def test_each_message_follows_the_bindings_of_its_own_moment(lab, channel):
     ]
     channel.queue_bind("north", "shop", "purple")
     channel.basic_publish("shop", "purple", "late")
+    lab.wait_for("north", ready=2)
     with pytest.raises(LabError, match=r"exactly alike.*own body or message ID"):
         lab.replay()
 
@@ -91,13 +93,14 @@ def test_it_leaves_the_queues_as_they_were_and_gives_the_same_again(lab, channel
     first = lab.replay()
     assert lab.replay().steps == first.steps
     assert lab.drain("mine") == lab.drain("quorum") == ["A", "B", "C"]
-    assert lab.replay().steps == first.steps and first.text.count("(waiting)") == 6
+    assert lab.replay().steps == first.steps and first.text.count("(ready)") == 6
+    assert lab.replay().text.count("(taken)") == 6
 
 
 @pytest.mark.parametrize(
     ("auto_ack", "fate", "caption"),
     [
-        (False, "Ann (killed) -> q (waiting)", 'What it had not acked goes back: "1".'),
+        (False, "Ann (killed) -> q (ready)", 'What it had not acked goes back: "1".'),
         (True, "Ann (auto-acked, killed, lost)", "What it had not finished is lost: 1 and 2."),
     ],
 )
@@ -123,7 +126,7 @@ def test_an_ack_that_is_cut_off_is_no_ack(lab, channel):
         cut = lab.connect("Ann", via=link).channel()
         cut.basic_ack(cut.basic_get("q")[0].delivery_tag)
     lab.wait_for("q", ready=1)
-    assert paths(lab) == ["0: (default) -> q -> Ann (cut off) -> q (waiting)"]
+    assert paths(lab) == ["0: (default) -> q -> Ann (cut off) -> q (ready)"]
     assert lab.replay().steps[-1].startswith("The link of Ann is cut.")
 
 
@@ -135,15 +138,17 @@ def test_what_a_closing_channel_ignored_is_not_shown_as_done(lab, channel):
     tag = doomed.basic_get("q")[0].delivery_tag
     link.stall()
     with lab.expect_close(404):
+        doomed.basic_publish("", "nowhere", "before")
         doomed.basic_publish("missing", "", "stray")
         doomed.basic_ack(tag)
         doomed.basic_publish("", "q", "after")
-        lab.wait_until(lambda: len(link.frames("Basic.Publish")) == 2)
+        lab.wait_until(lambda: len(link.frames("Basic.Publish")) == 3)
         link.resume()
     lab.wait_for("q", ready=1)
     closed = "(no queue has it, and the broker closes the channel with 404)"
     assert paths(lab) == [
-        "0: (default) -> q -> Ann (never acked) -> q (waiting)",
+        "0: (default) -> q -> Ann (never acked) -> q (ready)",
+        "before: Ann -> (default) (no queue takes it, so it is dropped)",
         f"stray: Ann -> missing {closed}",
         f"after: Ann -> (default) {closed}",
     ]
@@ -154,14 +159,74 @@ def test_a_queue_that_discards_in_silence_is_not_taken_for_a_missing_binding(lab
     bind(channel, "short", "shop", "a", max_length=1)
     for key, body in ("a", "old"), ("a", "new"), ("b", "stray"):
         channel.basic_publish("shop", key, body)
+    channel.queue_declare("short", passive=True)
     assert paths(lab) == [
-        "old: shop -> short (gone)",
-        "new: shop -> short (waiting)",
+        "old: shop -> short (gone, as the queue is over its limit)",
+        "new: shop -> short (ready)",
         "stray: shop (no queue takes it, so it is dropped)",
     ]
-    assert lab.replay().steps[2].startswith('The queue short no longer has "old"')
+    assert lab.replay().steps[2].startswith('The queue short lets go of "old"')
+    before = paths(lab)
     channel.queue_unbind("short", "shop", "a")
-    assert "perhaps short had it" in paths(lab)[0]
+    channel.queue_bind("short", "shop", "b")
+    assert paths(lab) == before
+
+
+def test_a_message_at_its_delivery_limit_survives_being_looked_for(lab, channel):
+    declare(lab, "q", queue_type="quorum", delivery_limit=1)
+    fill(lab, "q", 1)
+    channel.basic_reject(channel.basic_get("q")[0].delivery_tag, requeue=True)
+    lab.wait_for("q", ready=1)
+    for _ in range(2):
+        assert paths(lab) == ["0: (default) -> q -> consumer (requeued) -> q (ready)"]
+    assert lab.drain("q") == ["0"]
+
+
+def test_a_short_expiry_waits_behind_a_long_one(lab, channel):
+    declare(lab, "orders")
+    declare(lab, "wait", dead_letter_exchange="", dead_letter_routing_key="orders")
+    for delay in ("300", "10"):
+        channel.basic_publish("", "wait", f"{delay} ms", pika.BasicProperties(expiration=delay))
+    lab.wait_for("orders", ready=2)
+    assert [step.split('"')[1] for step in lab.replay().steps[2:]] == ["300 ms", "10 ms"]
+
+
+def test_an_exclusive_queue_takes_messages_only_while_its_connection_lasts(lab, channel):
+    channel.exchange_declare("shop", "fanout")
+    with lab.connect("screen") as screen:
+        own = screen.channel()
+        own.queue_declare("wall", exclusive=True)
+        own.queue_bind("wall", "shop")
+        channel.basic_publish("shop", "", "seen")
+        lab.wait_for("wall", ready=1)
+    lab.wait_until(lambda: "wall" not in lab.topology().text)
+    channel.basic_publish("", "wall", "late")
+    channel.exchange_declare("shop", passive=True)
+    assert paths(lab) == [
+        "seen: shop -> wall (gone, as the queue is deleted)",
+        "late: (default) (no queue takes it, so it is dropped)",
+    ]
+    assert "closes a channel" not in str(lab.replay().steps)
+
+
+def test_a_dead_letter_that_may_have_been_is_not_denied(lab, channel):
+    declare(lab, "morgue")
+    declare(lab, "q", message_ttl=1, dead_letter_exchange="", dead_letter_routing_key="morgue")
+    fill(lab, "q", 1)
+    lab.wait_for("morgue", ready=1)
+    channel.queue_purge("morgue")
+    assert "its time ran out; perhaps morgue had a dead letter" in lab.replay().text
+
+
+def test_of_two_ways_to_one_queue_each_message_takes_its_own(lab, channel):
+    channel.exchange_declare("in", "topic")
+    for region in ("eu", "us"):
+        channel.exchange_declare(region, "fanout")
+        channel.exchange_bind(region, "in", f"{region}.#")
+        bind(channel, "paid", region)
+        channel.basic_publish("in", f"{region}.paid", region)
+    lab.wait_for("paid", ready=2)
+    assert paths(lab) == ["eu: in -> eu -> paid (ready)", "us: in -> us -> paid (ready)"]
 
 
 def test_a_dead_letter_loop_is_unrolled_and_a_fanout_copies_it(lab, channel):
@@ -175,13 +240,13 @@ def test_a_dead_letter_loop_is_unrolled_and_a_fanout_copies_it(lab, channel):
         channel.basic_reject(channel.basic_get("work")[0].delivery_tag, requeue=False)
     lab.wait_until(lambda: lab.counts("work").ready == 1 and lab.counts("log").ready == 2)
     dies, returns = (
-        " -> consumer (rejected) -> work -> dead",
-        " -> wait (expired) -> (default) -> work",
+        " -> consumer (rejected) -> work (dead-lettered: rejected) -> dead",
+        " -> wait (dead-lettered: expired) -> (default) -> work",
     )
     assert {*paths(lab)} == {
-        f"m: (default) -> work{dies} -> log (waiting)",
-        f"m: (default) -> work{dies}{returns}{dies} -> log (waiting)",
-        f"m: (default) -> work{dies}{returns}{dies}{returns} (waiting)",
+        f"m: (default) -> work{dies} -> log (ready)",
+        f"m: (default) -> work{dies}{returns}{dies} -> log (ready)",
+        f"m: (default) -> work{dies}{returns}{dies}{returns} (ready)",
     }
 
 
@@ -217,8 +282,8 @@ def test_the_books_balance_whatever_is_done_to_messages_that_are_alike(lab, acti
     ends = {
         "(acked)": acked,
         "(unacked)": [message[2].decode() for message in held],
-        "q (waiting)": lab.drain("q"),
-        "morgue (waiting)": lab.drain("morgue"),
+        "q (ready)": lab.drain("q"),
+        "morgue (ready)": lab.drain("morgue"),
     }
     for end, bodies in ends.items():
         assert sorted(line[0] for line in lines if line.endswith(end)) == sorted(bodies), lines
@@ -230,7 +295,7 @@ def test_too_many_are_refused_and_a_part_is_shown(lab, channel):
     fill(lab, "q", 31)
     with pytest.raises(LabError, match=r"31 messages.*limit is 30.*lab\.replay\("):
         lab.replay()
-    assert paths(lab, 7, b"30") == ["7: (default) -> q (waiting)", "30: (default) -> q (waiting)"]
+    assert paths(lab, 7, b"30") == ["7: (default) -> q (ready)", "30: (default) -> q (ready)"]
     with pytest.raises(LabError, match="No message has '31'"):
         lab.replay("31")
 
@@ -247,12 +312,16 @@ def test_what_it_cannot_know_is_refused(lab):
         publisher.publish("", "q", "smuggled")
     with pytest.raises(LabError, match=r"did not see published.*new lab\.url"):
         lab.replay()
+    declare(lab, "log", queue_type="stream")
+    with pytest.raises(LabError, match="cannot follow a stream"):
+        lab.replay()
 
 
 def test_a_learners_text_stays_text(lab, channel, tmp_path):
     name = '"><script>alert(1)</script>&'
     declare(lab, name)
     channel.basic_publish("", name, b"\xff\x00</text>" + name.encode())
+    lab.wait_for(name, ready=1)
     replay = lab.replay()
     replay.save(tmp_path / "moving.svg")
     drawing = ElementTree.parse(tmp_path / "moving.svg")
@@ -268,7 +337,7 @@ def test_a_learners_text_stays_text(lab, channel, tmp_path):
 )
 def test_in_any_layout_no_box_lies_on_another_or_under_a_line(sizes, ends):
     pairs = [(a % len(sizes), b % len(sizes), width) for a, b, width in ends]
-    lines = [layout.Line(a, b, (width, 0.14)) for a, b, width in pairs if a != b]
+    lines = [layout.Line(a, b, (width, 0.14), words=width) for a, b, width in pairs if a != b]
     found = layout.arrange(dict(enumerate(sizes)), lines, 6.9, clients=[0])
     if not found:
         assert len(lines) > 4

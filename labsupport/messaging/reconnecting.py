@@ -24,8 +24,10 @@ def backoff(failures: int, first: float = 0.05, longest: float = 2.0) -> float:
     return min(first * 2.0 ** min(failures, 30), longest) * random.uniform(0.75, 1)
 
 
-def parameters_for(node: BrokerUrl) -> pika.URLParameters:
+def parameters_for(node: BrokerUrl, name: str) -> pika.URLParameters:
+    """The management UI shows the name, unless the URL gives another."""
     parameters = pika.URLParameters(node.url)
+    parameters.client_properties = {"connection_name": name, **(parameters.client_properties or {})}
     parameters.stack_timeout = min(parameters.stack_timeout or CONNECT_SECONDS, CONNECT_SECONDS)
     return parameters
 
@@ -106,7 +108,7 @@ class ReconnectingChannel:
             return
         self._node = next(self._nodes)
         connection = self._connection = Connection(
-            parameters_for(self._node),
+            parameters_for(self._node, self._role),
             self._open_channel,
             self._closed,
             self._closed,

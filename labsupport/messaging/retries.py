@@ -102,7 +102,7 @@ class RetryQueues:
         """`declare`, over a connection of its own to the first of these nodes that answers."""
         for node in read_urls(urls):
             try:
-                connection = pika.Connection(parameters_for(node))
+                connection = pika.Connection(parameters_for(node, "declaration"))
             except Exception as error:  # pika's ways of failing to connect share no base class.
                 reason = repr(error)
                 continue

@@ -85,15 +85,17 @@ class Router:
     whatever the real queue would do with a message.
     """
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, *as_it_was: list[Facts]) -> None:
+        """Give it the exchanges and the bindings of an earlier moment to use those instead."""
         self._sandbox, policies = sandbox, sandbox.policies()
-        self.exchanges = {each["name"]: each for each in sandbox.listing("exchanges")}
+        exchanges, bindings = as_it_was or map(sandbox.listing, ("exchanges", "bindings"))
+        self.exchanges = {each["name"]: each for each in exchanges}
         self.alternates: dict[str, Any] = {
             name: settings(each, policies).get("alternate-exchange")
             for name, each in self.exchanges.items()
         }
         self.bindings: defaultdict[str, list[Facts]] = defaultdict(list)
-        for binding in sandbox.listing("bindings"):
+        for binding in bindings:
             self.bindings[binding["source"]].append(binding)
 
     def route(self, exchange: str, key: str, headers: Facts | None) -> list[str]:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from labsupport.sandbox.base import Facts, Sandbox
 from labsupport.sandbox.probing import NOWHERE, Probe, Router, Scratch, scratch_space
-from labsupport.sandbox.wiring import paragraph, settings
+from labsupport.sandbox.wiring import DEFAULT_DELIVERY_LIMIT, paragraph, settings
 from labsupport.waiting import WaitTimeoutError, poll
 
-DEFAULT_DELIVERY_LIMIT = 20
 LISTED = 5
 ANY = "any"  # Stands for a part of a routing key that the publisher chooses.
 UNROUTED = "such a message, published through a copy of the bindings, reached no queue"

@@ -20,6 +20,7 @@ REST = "rest"
 CLIENT = "client"
 """In place of them too, for a publisher or a consumer in a replay."""
 CROWD = 10
+DEFAULT_DELIVERY_LIMIT = 20
 LIMITS = {
     "message-ttl": "TTL {:,} ms",
     "max-length": "limit {:,}",

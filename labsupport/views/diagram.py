@@ -70,7 +70,7 @@ class Diagram:
         self.edges = [edge for edge in edges if edge.source != edge.target]
         self._labels = [_wrap(label_of(edge), 16, most=4) for edge in self.edges]
         lines = [
-            layout.Line(edge.source, edge.target, _label_size(label))
+            layout.Line(edge.source, edge.target, _label_size(label), edge.kind, label_of(edge))
             for edge, label in zip(self.edges, self._labels, strict=True)
         ]
         sizes: dict[Hashable, layout.Size] = {key: box.size for key, box in self.boxes.items()}

@@ -4,6 +4,7 @@ A line has a cell of its own in each layer that it passes, so no line or label l
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -22,6 +23,9 @@ class Line(NamedTuple):
     source: Hashable
     target: Hashable
     label: Size
+    look: Hashable = None
+    words: Hashable = None
+    """Lines of one look share a lane from their source. With the same words, into a target."""
 
 
 @dataclass(frozen=True)
@@ -173,15 +177,24 @@ class _Grid:
         for key in self._order:
             after = [self._cells[first].layer + 2 for first, last in self._ends if last == key]
             self._cells[key] = self._cell(max([self._earliest[key], *after]), self._boxes[key])
+        shared: dict[Hashable, _Cell] = {}
+        alike = Counter((line.target, line.look, line.words) for line in self._lines)
         self._chains = []
-        for (first, last), line in zip(self._ends, self._lines, strict=True):
+        for number, ((first, last), line) in enumerate(zip(self._ends, self._lines, strict=True)):
             start, end = self._cells[first], self._cells[last]
-            lanes = [_Cell(layer, 0, LANE) for layer in range(start.layer + 1, end.layer - 1)]
-            self._chains.append([start, *lanes, self._cell(end.layer - 1, line.label), end])
-            for one, other in pairwise(self._chains[-1]):
-                one.after.append(other)
-                other.before.append(one)
-        cells = [*self._cells.values(), *(cell for chain in self._chains for cell in chain[1:-1])]
+            into, is_forward = (line.target, line.look, line.words), first == line.source
+            # Where lines part they keep their own labels, and where they join they have one.
+            label = into if is_forward and alike[into] > 1 else number
+            lane = (first, line.look) if is_forward and label == number else label
+            chain = [start]
+            for layer in range(start.layer + 1, end.layer - 1):
+                chain.append(shared.setdefault((lane, layer), _Cell(layer, 0, LANE)))
+            cell = self._cell(end.layer - 1, line.label)
+            self._chains.append([*chain, shared.setdefault((label, cell.layer), cell), end])
+        for one, other in dict.fromkeys(pair for each in self._chains for pair in pairwise(each)):
+            one.after.append(other)
+            other.before.append(one)
+        cells = [*self._cells.values(), *shared.values()]
         depth = max(cell.layer for cell in cells) + 1
         self._layers = [[cell for cell in cells if cell.layer == n] for n in range(depth)]
 
@@ -235,8 +248,9 @@ def _settle(layer: list[_Cell], wishes: Mapping[_Cell, float], breadth: float) -
 
 def _own_end(cell: _Cell) -> _Cell:
     """The neighbour that it shares with the fewest other lines."""
-    (before,), (after,) = cell.before, cell.after
-    return after if len(after.before) <= len(before.after) else before
+    before, after = cell.before[0], cell.after[0]
+    is_sources = len(cell.before) == 1 and len(before.after) < len(after.before)
+    return before if is_sources else after
 
 
 def _port(box: _Cell, neighbours: list[_Cell], own: _Cell) -> float:

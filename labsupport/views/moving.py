@@ -47,6 +47,7 @@ def ink_on(colour: str | None) -> str:
 def animate(
     stage: str,
     size: Size,
+    key: Sequence[tuple[Point, str, str | None]],
     tracks: Sequence[Track],
     marks: Sequence[Mark],
     captions: Sequence[str],
@@ -57,6 +58,11 @@ def animate(
     width, top = size[0] * POINTS, size[1] * POINTS
     height = top + LINE * max(map(len, wrapped)) + 12
     parts = [_token(track, clock) for track in tracks]
+    for place, words, colour in key:
+        parts.append(
+            f'<g transform="translate({_at(place)})"><circle r="4.3" fill="{colour}"/><text x="8" '
+            f'y="3" font-weight="normal" text-anchor="start" fill="{style.INK}">{words}</text></g>'
+        )
     for step, (x, y), word in marks:
         parts.append(
             f'<g transform="translate({_at((x, y))})">{clock.shown(step)}'
@@ -74,6 +80,7 @@ def animate(
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
         f'width="{size[0] * PIXELS:.0f}" viewBox="0 0 {width:.1f} {height:.1f}" '
+        'style="max-width: 100%" '
         f'data-step-seconds="{STEP_SECONDS}"><rect width="100%" height="100%" fill="white"/>'
         f'{drawing}<path d="M0 {top:.1f}H{width:.1f}" stroke="{style.RULE}"/>'
         '<g font-family="DejaVu Sans, Verdana, sans-serif" font-size="8.5" font-weight="bold" '

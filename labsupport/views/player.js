@@ -9,7 +9,7 @@ customElements.get("rabbitlab-replay") ||
     build() {
       this.attachShadow({ mode: "open" }).innerHTML = `<style>
         :host { display: block; width: fit-content; max-width: 100% }
-        svg { display: block; max-width: 100% }
+        svg { display: block }
         div { display: flex; gap: 6px; align-items: center; margin-top: 6px }
         button { min-width: 4.5em; padding: 3px; font: inherit; cursor: pointer }
         input { flex: 1; min-width: 0 }

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from labsupport.errors import LabError
 from labsupport.sandbox.wiring import CLIENT, DEFAULT_EXCHANGE, Edge, Key
 from labsupport.views import moving, style
 from labsupport.views.diagram import MAX_BOXES, Box, Diagram, box_for
@@ -47,8 +48,11 @@ class Replay(Picture):
 
     def save(self, path: str | Path) -> None:
         """As an SVG it moves, in any browser."""
-        is_moving = Path(path).suffix.lower() == ".svg"
-        Path(path).write_bytes(self.svg.encode() if is_moving else self.png)
+        if not (
+            data := {".svg": self.svg.encode(), ".png": self.png}.get(Path(path).suffix.lower())
+        ):
+            raise LabError(f"End the name with .svg for the moving picture, or .png, not {path}.")
+        Path(path).write_bytes(data)
 
     def _repr_html_(self) -> str:
         """Where scripts are taken out, as in a notebook that is not trusted, the picture stays."""
@@ -74,23 +78,21 @@ def draw(story: Story) -> Replay:
         for number, step in enumerate(steps)
         for victim in step.victims
     ]
-    states = {move.state for step in steps for move in step.moves}
     with style.canvas(*size, bare=True) as axes:
         diagram.paint(axes, idle)
         for number, line in enumerate(names, 1):
             style.label(axes, 0.13, height + 0.15 + 0.17 * number, line, ha="left", size=8.5)
-        x = 0.2
-        for state in (state for state in COLOURS if state in states):
-            x = _paint_key(axes, (x, height + 0.1), state, COLOURS[state])
         stage = io.StringIO()
         axes.figure.savefig(stage, format="svg", facecolor="white")
         _paint_ending(axes, ending, diagram, marks)
-        if any(move.state == "passed on" for tray in ending.values() for move in tray):
-            _paint_key(axes, (x, height + 0.1), "was here", None)
+        for x, words, colour in _key([ending]):
+            _paint_dot(axes, (x, height + 0.1), 0.06, colour)
+            style.label(axes, x + 0.11, height + 0.1, words, ha="left", size=8.5)
         still = style.render(axes, "\n".join(story.paths))
     captions = [style.shorten(story.script.caption(step), 400) for step in steps]
     tracks = _tracks(steps, [dict(_places(trays, diagram)) for trays in scenes], diagram)
-    svg = moving.animate(stage.getvalue(), size, tracks, marks, captions)
+    key = [((x, height + 0.1), words, colour) for x, words, colour in _key(scenes)]
+    svg = moving.animate(stage.getvalue(), size, key, tracks, marks, captions)
     return Replay(still.png, still.text, svg, captions)
 
 
@@ -150,12 +152,15 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
             box = Box(
                 title(key), [role(key)] * (key in victims or role(key) not in title(key)), style.INK
             )
+        elif key[0] == "queue" and key[1] not in story.history.queues_now:
+            box = replace(box, details=[*box.details, "gone by the end"])
         most = max(len(trays.get(key, ())) for trays in scenes)
         tray = (SLOT * min(most, SLOTS_A_ROW), SLOT * math.ceil(most / SLOTS_A_ROW))
         boxes[key] = replace(box, tray=tray)
     way_out = "Watch an experiment with fewer."
     style.require_size(len(boxes), MAX_BOXES, "clients, queues and exchanges", way_out)
-    idle = [edge for edge in edges if (edge.source, edge.target) not in taken]
+    is_known = all(SOMEHOW not in pair for pair in taken)
+    idle = [edge for edge in edges if is_known and (edge.source, edge.target) not in taken]
     diagram = Diagram(boxes, edges, way_out)
     diagram.layout = diagram.layout.widened(MIN_WIDTH)
     return diagram, idle
@@ -217,11 +222,14 @@ def _paint_ending(axes: Any, trays: Trays, diagram: Diagram, marks: list[moving.
         )
 
 
-def _paint_key(axes: Any, place: Point, words: str, colour: str | None) -> float:
-    """Returns where the next entry can begin."""
-    _paint_dot(axes, place, 0.06, colour)
-    style.label(axes, place[0] + 0.11, place[1], words, ha="left", size=8.5)
-    return place[0] + 0.3 + style.text_width(words) * 0.85
+def _key(scenes: list[Trays]) -> Iterator[tuple[float, str, str | None]]:
+    """Where each colour in these scenes is explained, and with what words."""
+    states = {move.state for trays in scenes for tray in trays.values() for move in tray}
+    x = 0.2
+    for state in (state for state in [*COLOURS, "passed on"] if state in states):
+        words = state.replace("passed on", "was here")
+        yield x, words, COLOURS.get(state)
+        x += 0.3 + style.text_width(words) * 0.9
 
 
 def _paint_dot(axes: Any, place: Point, radius: float, colour: str | None) -> None:

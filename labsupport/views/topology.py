@@ -1,10 +1,11 @@
 """What a vhost holds: its exchanges, bindings and queues."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 
 from labsupport.sandbox.inventory import Counts
-from labsupport.sandbox.wiring import REST, Wiring
+from labsupport.sandbox.wiring import REST, Edge, Wiring
 from labsupport.views import style
 from labsupport.views.diagram import MAX_BOXES, Diagram, box_for, label_of
 from labsupport.views.style import Picture
@@ -32,10 +33,16 @@ def draw(wiring: Wiring, count: Callable[[list[str]], Mapping[str, Counts]]) -> 
         f"{boxes[edge.source].title} -> {boxes[edge.target].title}: {label_of(edge)}".rstrip(": ")
         for edge in edges
     )
-    diagram = Diagram(boxes, edges, way_out)
+    diagram = Diagram(boxes, sorted(edges, key=_as_people_count), way_out)
     with style.canvas(*diagram.layout.size, bare=True) as axes:
         diagram.paint(axes)
         return style.render(axes, "\n".join(lines))
+
+
+def _as_people_count(edge: Edge) -> list[object]:
+    """With store-2 before store-10."""
+    parts = re.split(r"([0-9]+)", f"{edge.source[1]} {edge.target[1]}")
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
 
 def _figures(counts: Counts) -> list[str]:

@@ -12,6 +12,7 @@ from labsupport.errors import LabError
 from labsupport.link import wire
 from labsupport.link.frames import Frame
 from labsupport.link.wire import Trip
+from labsupport.sandbox.probing import Probe
 from labsupport.watching.history import History
 from labsupport.watching.watch import TICK, Look, Recording, moment, name_of
 
@@ -24,8 +25,9 @@ class Sent:
     """One publish."""
 
     trip: Trip
-    closed_with: str
-    """The reply code, if the broker went on to close its channel."""
+    name: str
+    closed_with: str = ""
+    """The reply code, if the broker closed the channel and did not take this message."""
     copies: list["Copy"] = field(default_factory=list)
     perhaps: list[str] = field(default_factory=list)
     """Queues that may have had it, and discarded it unseen."""
@@ -33,6 +35,11 @@ class Sent:
     @property
     def frame(self) -> Frame:
         return self.trip.frame
+
+    @property
+    def probe(self) -> Probe:
+        method = self.frame.method
+        return Probe(method.exchange, method.routing_key, self.frame.properties.headers)
 
     @property
     def names(self) -> list[str]:
@@ -83,6 +90,16 @@ def trace(recording: Recording, history: History) -> list[Sent]:
             copy.trips.append(seen)
     for twins in tracer.twins.values():
         _require_distinct(twins, history)
+    ids = Counter(
+        name for name, _ in {(e.name, e.frame.properties.message_id) for e in tracer.sent}
+    )
+    for each in tracer.sent:
+        if ids[each.name] > 1:
+            each.name += f" {each.frame.properties.message_id or ''}".rstrip()
+        close = each.trip.close
+        if close and close.sender == "broker" and not each.copies:
+            is_ignored = moment(each.frame) >= _offence(close, recording.frames, history)
+            each.closed_with = str(close.method.reply_code) * is_ignored
     return tracer.sent
 
 
@@ -94,9 +111,8 @@ class _Tracer:
         """Publishes that nothing tells apart, by their content, exchange and key."""
         self._copies: defaultdict[object, list[Copy]] = defaultdict(list)
         for trip in wire.publishes(recording.frames):
-            frame, close = trip.frame, trip.close
-            code = str(close.method.reply_code) if close and close.sender == "broker" else ""
-            self.sent.append(Sent(trip, code))
+            frame = trip.frame
+            self.sent.append(Sent(trip, name_of(frame)))
             if frame.arrived:
                 content = _content(frame.properties, frame.body)
                 key = (content, frame.method.exchange, frame.method.routing_key)
@@ -115,7 +131,7 @@ class _Tracer:
             group = next((each for each in routes if each in self.twins), group)
         known = self._copies[group, queue, frozenset(Counter(deaths).items())]
         living = [each for each in known if each.trips and not (each.found or each.died_of)]
-        back = [each for each in living if self._has_let_go(each.trips[-1], time)]
+        back = [each for each in living if self._recording.has_let_go(each.trips[-1], time)]
         if back and method.redelivered:
             return back[0]
         # Last of all, an ack crossed the link and the broker did not act on it.
@@ -154,13 +170,7 @@ class _Tracer:
         if copy.died_of or copy.found or not copy.trips:
             return copy.died_of == reason
         last = copy.trips[-1]
-        return last.is_rejected if reason == "rejected" else self._has_let_go(last, float("inf"))
-
-    def _has_let_go(self, trip: Trip, time: float) -> bool:
-        """Whether its consumer had requeued it by then, or gone without answering."""
-        if trip.is_settled or not trip.expects_answer:
-            return trip.is_refused and not trip.is_rejected
-        return (self._recording.ending(trip) or float("inf")) < time + 0.01
+        return last.is_rejected if reason == "rejected" else self._recording.has_let_go(last)
 
 
 def _content(properties: Any, body: bytes) -> str:
@@ -182,12 +192,25 @@ def _unrolled(entries: list[dict[str, Any]]) -> list[Death]:
 
 
 def _require_distinct(twins: list[Sent], history: History) -> None:
-    reached = Counter(copy.queue for each in twins for copy in each.copies)
-    is_steady = history.is_unchanged(moment(twins[0].frame), moment(twins[-1].frame))
-    for queue in (
-        queue for queue, count in reached.items() if count < len(twins) and not is_steady
-    ):
-        raise LabError(
-            f"{len(twins)} messages are exactly alike ({name_of(twins[0].frame)!r:.40}), and the "
-            f"lab cannot tell which reached {queue!r}. Give each its own body or message ID."
+    for queue, count in Counter(copy.queue for each in twins for copy in each.copies).items():
+        times = [moment(each.frame) for each in twins] * (count < len(twins))
+        if len({(history.router_at(t), history.had(("queue", queue), t)) for t in times}) > 1:
+            raise LabError(
+                f"{len(twins)} messages are exactly alike ({twins[0].name!r:.40}), and the lab "
+                f"cannot tell which reached {queue!r}. Give each its own body or message ID."
+            )
+
+
+def _offence(close: Frame, frames: list[Frame], history: History) -> float:
+    """When the frame came for which the broker closed a channel. It ignores all after that."""
+
+    def is_bad(frame: Frame) -> bool:
+        return frame.name == "Basic.Publish" and not (
+            history.had(("exchange", frame.method.exchange), moment(frame))
+            and str(frame.properties.expiration or 0).isdigit()
         )
+
+    culprit = close.method.class_id << 16 | close.method.method_id
+    own = (each for each in frames if each.line == close.line and each.sent < close.sent)
+    suspects = [f for f in own if close.channel in (0, f.channel) and culprit == f.method.INDEX]
+    return moment(next(filter(is_bad, suspects), suspects[-1] if suspects else close))

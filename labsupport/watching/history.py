@@ -1,14 +1,15 @@
-"""The vhost as it was during an experiment: what it holds now, and what the frames say has gone."""
+"""The vhost as it was at each moment: what it holds now, and what the frames say has changed."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from labsupport.errors import LabError
 from labsupport.link.frames import Frame
+from labsupport.link.wire import CLOSES
 from labsupport.sandbox.base import Facts, Sandbox
+from labsupport.sandbox.probing import Probe, Router
 from labsupport.sandbox.wiring import DEFAULT_EXCHANGE, REST, Key, Wiring
-from labsupport.watching.watch import moment
+from labsupport.watching.watch import Recording, moment
 
 BINDS, UNBINDS = ("Queue.Bind", "Exchange.Bind"), ("Queue.Unbind", "Exchange.Unbind")
 DECLARES, DELETES = ("Queue.Declare", "Exchange.Declare"), ("Queue.Delete", "Exchange.Delete")
@@ -24,96 +25,125 @@ class Change(NamedTuple):
 
 
 class History:
-    def __init__(self, sandbox: Sandbox, frames: list[Frame]) -> None:
-        self.changes = list(_granted(frames))
+    def __init__(self, sandbox: Sandbox, recording: Recording) -> None:
+        self._sandbox, self._recording = sandbox, recording
+        self.changes = sorted(_granted(recording), key=lambda each: each.time)
         exchanges, queues, bindings = map(sandbox.listing, ("exchanges", "queues", "bindings"))
-        bindings = [each for each in bindings if each["source"]]
         self.queues_now = {each["name"] for each in queues}
+        self._exchanges = self._ever("Exchange.Declare", exchanges)
         made = {_identity(each.facts) for each in self.of(*BINDS)}
-        self._is_whole = made.issuperset(map(_identity, bindings))  # Not after a lab.load.
-        start = next((moment(f) for f in frames if f.name == "Basic.Publish"), float("inf"))
-        self.wiring = Wiring.of(
-            sandbox.policies(),
-            self._ever("Exchange.Declare", exchanges),
-            self._ever("Queue.Declare", queues),
-            self._every_binding(bindings, start),
-        )
-        if "stream" in self.wiring.types.values():
-            raise LabError("A replay cannot follow a stream, whose messages never leave it.")
+        loaded = (each for each in bindings if each["source"] and _identity(each) not in made)
+        self.changes += [Change(recording.set_ups["load"], "Loaded", each) for each in loaded]
+        self.changes.sort(key=lambda each: each.time)
+        self._routers: dict[frozenset[str], Router] = {}
+        queues = self._ever("Queue.Declare", queues)
+        self.wiring = Wiring.of(sandbox.policies(), self._exchanges, queues, self._every_binding())
 
     def of(self, *names: str) -> list[Change]:
         return [each for each in self.changes if each.name in names]
 
-    def is_unchanged(self, start: float, end: float = float("inf")) -> bool:
-        """Whether a message would have gone the same way at any time between these two."""
-        moments = (each.time for each in self.changes if each.name != "Queue.Purge")
-        return self._is_whole and not any(start < each < end for each in moments)
-
     def had(self, key: Key, time: float) -> bool:
-        """Whether this queue or exchange had been declared by then, and not deleted."""
+        """Whether this queue or exchange had been declared by then, and not seen to go."""
         names = (f"{key[0].title()}.Declare", f"{key[0].title()}.Delete")
         own = [each for each in self.of(*names) if each.facts["name"] == key[1]]
         if past := [each.name for each in own if each.time <= time]:
             return past[-1] == names[0]
         return key in self.wiring.types and not (own and own[0].name == names[0])
 
-    def emptyings(self, queue: str) -> list[float]:
-        changes = self.of("Queue.Purge", "Queue.Delete")
-        return [each.time for each in changes if each.facts["name"] == queue]
+    def went_unseen(self, queue: str) -> bool:
+        """As one with auto_delete or x-expires does, at a time that no frame gives."""
+        return queue not in self.queues_now and self.had(("queue", queue), self._recording.end)
 
-    def may_discard(self, queue: str) -> bool:
-        """Whether a message could leave it with no frame to show for that."""
-        return bool(self.wiring.limits(("queue", queue)) or self.emptyings(queue))
+    def emptyings(self, queue: str) -> list[Change]:
+        return [e for e in self.of("Queue.Purge", "Queue.Delete") if e.facts["name"] == queue]
 
-    def ways(self, start: Key, *passed: Key) -> Iterator[tuple[Key, ...]]:
-        """Each path along bindings and alternate exchanges, from an exchange to a queue."""
-        if start[0] == "queue":
-            yield (*passed, start)
-        elif start not in passed:
-            for target in {edge.target for edge in self.wiring.edges if edge.source == start}:
-                yield from self.ways(target, *passed, start)
+    def is_open_book(self, queue: str) -> bool:
+        """Whether whatever went into it has been seen."""
+        may_discard = self.wiring.limits(("queue", queue)) or self.emptyings(queue)
+        return queue in self._recording.looked_into and not may_discard
 
-    def way(self, exchange: Key, queue: str) -> tuple[Key, ...]:
-        if exchange == DEFAULT_EXCHANGE:
-            return (exchange, ("queue", queue))
-        found = [way for way in self.ways(exchange) if way[-1][1] == queue]
-        return found[0] if len(found) == 1 else (exchange, SOMEHOW, ("queue", queue))
+    def router_at(self, time: float) -> Router:
+        """It is the same one for as long as the bindings are."""
+        bindings = self._bindings_at(time)
+        if (names := frozenset(bindings)) not in self._routers:
+            self._routers[names] = Router(self._sandbox, self._exchanges, [*bindings.values()])
+        return self._routers[names]
 
-    def dead_letter_way(self, source: Key, queue: str) -> tuple[Key, ...]:
-        for edge in self.wiring.edges:
-            if edge.source == source and edge.kind == "dead letters":
-                is_straight = edge.target == ("queue", queue)
-                return (source, *([edge.target] if is_straight else self.way(edge.target, queue)))
-        return (source, SOMEHOW, ("queue", queue))
+    def ways(self, start: Key, time: float, probe: Probe | None = None) -> list[tuple[Key, ...]]:
+        """Each path to a queue that this probe, or else any message, might have taken."""
+        router = self.router_at(time)
+        onward: defaultdict[Key, set[Key]] = defaultdict(set)
+        passed, bindings = router.downstream(start[1], probe)
+        for each in bindings:
+            onward["exchange", each["source"]].add((each["destination_type"], each["destination"]))
+        for name in (name for name in passed if router.alternates[name] is not None):
+            onward["exchange", name].add(("exchange", router.alternates[name]))
+
+        def from_here(*path: Key) -> Iterator[tuple[Key, ...]]:
+            if path[-1][0] == "queue":
+                yield path
+            for key in onward[path[-1]] - {*path}:
+                yield from from_here(*path, key)
+
+        return list(from_here(start))
+
+    def way(
+        self, start: Key, queue: str, time: float, probe: Probe | None = None
+    ) -> tuple[Key, ...]:
+        if start == ("queue", queue):
+            return (start,)
+        if start == DEFAULT_EXCHANGE:
+            return (start, ("queue", queue))
+        found = [way for way in self.ways(start, time, probe) if way[-1][1] == queue]
+        return found[0] if len(found) == 1 else (start, SOMEHOW, ("queue", queue))
+
+    def dead_letter_target(self, queue: str) -> Key | None:
+        edges = (edge for edge in self.wiring.edges if edge.kind == "dead letters")
+        return next((edge.target for edge in edges if edge.source == ("queue", queue)), None)
+
+    def _bindings_at(self, time: float) -> dict[str, Facts]:
+        standing: dict[str, Facts] = {}
+        for _, name, facts in (each for each in self.changes if each.time <= time):
+            if name in (*BINDS, "Loaded"):
+                standing[_identity(facts)] = facts
+            elif name in UNBINDS:
+                standing.pop(_identity(facts), None)
+            elif name in DELETES:
+                gone = (name.partition(".")[0].lower(), facts["name"])
+                standing = {key: each for key, each in standing.items() if gone not in _ends(each)}
+        return standing
 
     def _ever(self, declare: str, now: list[Facts]) -> list[Facts]:
         declared = [each.facts for each in self.of(declare)]
         return list({each["name"]: each for each in declared + now}.values())
 
-    def _every_binding(self, now: list[Facts], start: float) -> list[Facts]:
+    def _every_binding(self) -> list[Facts]:
         """With a note on each that was not there from the first publish to the end."""
-        found = {_identity(each): {**each, "notes": []} for each in now}
-        for change in self.of(*BINDS):
-            binding = found.setdefault(_identity(change.facts), {**change.facts, "notes": []})
-            binding.setdefault("made", change.time)
-        for identity, binding in found.items():
-            is_gone = (
-                identity not in map(_identity, now) and binding["destination"] in self.queues_now
-            )
-            notes = ["bound"] * (binding.get("made", 0) > start) + ["unbound"] * is_gone
-            binding["notes"] = [f"({' and '.join(notes)} later)"] * bool(notes)
+        publishes = (frame for frame in self._recording.frames if frame.name == "Basic.Publish")
+        at_first = self._bindings_at(next(map(moment, publishes), self._recording.end))
+        unbound = {_identity(each.facts) for each in self.of(*UNBINDS)}
+        found = {}
+        for _, _, facts in self.of(*BINDS, "Loaded"):
+            name = _identity(facts)
+            notes = ["bound"] * (name not in at_first) + ["unbound"] * (name in unbound)
+            found[name] = {**facts, "notes": [f"({' and '.join(notes)} later)"] * bool(notes)}
         return list(found.values())
 
 
+def _ends(binding: Facts) -> tuple[Key, Key]:
+    return ("exchange", binding["source"]), (binding["destination_type"], binding["destination"])
+
+
 def _identity(binding: Facts) -> str:
-    ends = ("source", "destination_type", "destination", "routing_key")
-    return repr([*map(binding.get, ends), sorted(binding["arguments"])])
+    return repr([*_ends(binding), binding["routing_key"], sorted(binding["arguments"].items())])
 
 
-def _granted(frames: list[Frame]) -> Iterator[Change]:
-    """Each request for a change, once the broker has said yes to it."""
+def _granted(recording: Recording) -> Iterator[Change]:
+    """Each request for a change to which the broker said yes, and each exclusive queue's end."""
     asked: defaultdict[tuple[int, int], deque[Frame]] = defaultdict(deque)
-    for frame in frames:
+    closes = (f for f in reversed(recording.frames) if f.name == CLOSES[1] and f.arrived)
+    closed = {frame.line: moment(frame) for frame in closes}
+    for frame in recording.frames:
         waiting = asked[frame.line, frame.channel]
         if frame.name == "Channel.Open":
             waiting.clear()
@@ -122,7 +152,11 @@ def _granted(frames: list[Frame]) -> Iterator[Change]:
         elif waiting and frame.name == f"{waiting[0].name}Ok":
             request = waiting.popleft()
             if not getattr(request.method, "passive", False):
-                yield Change(moment(request), request.name, _facts(request, frame))
+                facts = _facts(request, frame)
+                yield Change(moment(request), request.name, facts)
+                ended = closed.get(frame.line) or recording.callers[frame.line].ended
+                if ended and getattr(request.method, "exclusive", False):
+                    yield Change(ended, "Queue.Delete", {**facts, "exclusive": True})
 
 
 def _facts(request: Frame, answer: Frame) -> Facts:
@@ -139,10 +173,6 @@ def _facts(request: Frame, answer: Frame) -> Facts:
             "arguments": arguments,
         }
     if is_queue:
-        name = getattr(answer.method, "queue", asked.queue)
-        return {
-            "name": name,
-            "type": arguments.get("x-queue-type", "classic"),
-            "arguments": arguments,
-        }
+        name, kind = getattr(answer.method, "queue", asked.queue), arguments.get("x-queue-type")
+        return {"name": name, "type": kind or "classic", "arguments": arguments}
     return {"name": asked.exchange, "type": getattr(asked, "type", ""), "arguments": arguments}

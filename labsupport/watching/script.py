@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from string import ascii_lowercase, ascii_uppercase
 from typing import Literal, NamedTuple
 
 from labsupport.sandbox.wiring import Key
@@ -36,13 +37,13 @@ class Step:
 
 class Script:
     def __init__(self, names: list[str]) -> None:
-        """`labels` has the "7" of "order 7" if each name ends in such a mark, or else a number."""
+        """`labels` has the "7" of "order 7" if each name ends in such a mark, or else a letter."""
         marks = {name: re.split(r"[\s_-]", name)[-1] for name in names}
         self.names_say_labels = len({*marks.values()}) == len(marks) and all(
             0 < len(mark) < 3 for mark in marks.values()
         )
-        numbers = {name: str(number) for number, name in enumerate(marks, 1)}
-        self.labels = marks if self.names_say_labels else numbers
+        letters = dict(zip(marks, [*ascii_lowercase, *ascii_uppercase], strict=False))
+        self.labels = marks if self.names_say_labels else letters
         self._steps: dict[object, Step] = {}
 
     def step(self, key: object, time: float, words: str, *moves: Move) -> Step:
@@ -54,6 +55,10 @@ class Script:
     @property
     def steps(self) -> list[Step]:
         return sorted(self._steps.values(), key=lambda step: step.time)
+
+    def heading(self, name: str) -> str:
+        """With its label, if it is too long to give whole."""
+        return name if brief(name) == name else f"{brief(name)} ({self.labels[name]})"
 
     def caption(self, step: Step) -> str:
         labels = list(dict.fromkeys(move.label for move in step.moves))

@@ -1,6 +1,5 @@
 """An experiment told from its recording, message by message."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from labsupport.errors import LabError
@@ -9,10 +8,11 @@ from labsupport.sandbox.inventory import Inventory
 from labsupport.sandbox.wiring import Key, plain_name
 from labsupport.watching.cast import Cast, called, title
 from labsupport.watching.copies import Copy, Sent, trace
-from labsupport.watching.history import BINDS, DELETES, UNBINDS, History
+from labsupport.watching.history import SOMEHOW, History
+from labsupport.watching.incidents import tell_changes, tell_faults
 from labsupport.watching.script import THEY, Move, Script, State, Step, brief, listed
-from labsupport.watching.unseen import add_unseen, time_of_leaving
-from labsupport.watching.watch import TICK, Watch, is_among, moment, name_of
+from labsupport.watching.unseen import add_unseen, causes_of_leaving, count_in, unseen_targets
+from labsupport.watching.watch import TICK, Watch, is_among, moment
 from labsupport.workers.journal import Event
 
 DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
@@ -21,7 +21,11 @@ REASONS = {
     "expired": "its time ran out",
     "maxlen": "the queue is over its limit",
     "delivery_limit": "it is over the delivery limit",
+    "refused": "the queue was full and refused it",
+    "Queue.Purge": "the queue is purged",
+    "Queue.Delete": "the queue is deleted",
 }
+DEATHS = {"rejected", "expired", "maxlen", "delivery_limit"}
 
 
 class Story:
@@ -31,32 +35,33 @@ class Story:
         self, watch: Watch, inventory: Inventory, events: list[Event], only: Collection[str]
     ) -> None:
         self._recording = watch.recording(inventory, only)
-        self.history = History(inventory.sandbox, self._recording.frames)
+        self.history = History(inventory.sandbox, self._recording)
         self._sent = trace(self._recording, self.history)
         shown = _chosen(self._sent, only)
-        add_unseen(self._sent, self._recording, self.history, inventory.sandbox)
+        add_unseen(self._sent, self.history)
+        count_in(self._sent, self._recording)
+        self._unopened = self.history.queues_now - self._recording.looked_into
         self.cast = Cast(self._recording.frames, self._sent)
-        self.script = Script([name_of(each.frame) for each in shown])
+        self.script = Script([each.name for each in shown])
         names = {name for each in self._sent for name in each.names}
-        self._finished = {
-            (event.who, str(event.id)): event.time
-            for event in events
-            if event.kind == "processed" and str(event.id) in names
-        }
-        self._tell_faults()
-        self._tell_changes(moment(shown[0].frame))
+        self._finished: dict[tuple[str, str], list[float]] = {}
+        for event in events:
+            if event.kind == "processed" and str(event.id) in names:
+                self._finished.setdefault((event.who, str(event.id)), []).append(event.time)
+        tell_faults(self.script, self._recording, self.cast, self._sent)
+        tell_changes(self.script, self.history, moment(shown[0].frame))
         self.paths = [
-            f"{brief(name)}: {way}"
+            f"{self.script.heading(name)}: {way}"
             for name in self.script.labels
             for each in shown
-            if name_of(each.frame) == name
+            if each.name == name
             for way in self._tell_publish(each)
         ]
 
     def _move(self, copy: Copy, path: Sequence[Key], state: State, queued: float = 0) -> Move:
         """`queued` is when, if it ends in a queue."""
         turn = min((t for t in copy.sightings if t >= queued), default=self._recording.end)
-        label = self.script.labels[name_of(copy.sent.frame)]
+        label = self.script.labels[copy.sent.name]
         return Move(copy, label, tuple(path), state, turn if queued else 0)
 
     def _tell_publish(self, sent: Sent) -> list[str]:
@@ -65,19 +70,19 @@ class Story:
         key = frame.method.routing_key * bool(frame.method.exchange or not sent.copies)
         words = f"{called(who)} publishes {THEY}"
         if key:
-            is_body = key == name_of(frame)
+            is_body = key == sent.name
             words += " with that key" if is_body else f' with the key "{brief(plain_name(key))}"'
         step = self.script.step(sent, time, f"{words}.")
-        doubt = f"perhaps {listed(map(plain_name, sent.perhaps))} had it, and discarded it unseen"
+        doubt = f"perhaps {listed(map(plain_name, sent.perhaps))} was still there to take it"
         if not sent.copies:
             fate = doubt if sent.perhaps else _why_nowhere(sent)
             path = (who, exchange)[: 2 if frame.arrived else 1]
-            step.moves.append(Move(sent, self.script.labels[name_of(frame)], path, "lost"))
+            step.moves.append(Move(sent, self.script.labels[sent.name], path, "lost"))
             step.sequel = _sentence(fate)
             return [f"{_arrows(path)} ({fate})"]
         queues = sorted(plain_name(copy.queue) for copy in sent.copies)
         said = [
-            f"it goes to {queues[0]}" if len(queues) == 1 else f"it is copied to {listed(queues)}"
+            f"it goes to {queues[0]}" if len(queues) == 1 else f"it is routed to {listed(queues)}"
         ]
         said = ["no queue holds a direct reply"] if queues == [DIRECT_REPLY_TO] else said
         said += [doubt] * bool(sent.perhaps) + ["the answer is a nack"] * sent.trip.got(
@@ -86,7 +91,9 @@ class Story:
         step.sequel = " ".join(map(_sentence, said))
         ways = []
         for copy in sent.copies:
-            way = self.history.way(("exchange", frame.method.exchange), copy.queue)
+            way = self.history.way(
+                ("exchange", frame.method.exchange), copy.queue, time, sent.probe
+            )
             path = (who, exchange, *way[1:] * (copy.queue != DIRECT_REPLY_TO))
             step.moves.append(self._move(copy, path, "ready", time))
             ways += [_arrows(path) + rest for rest in self._tell_stay(copy, path[-1], time)]
@@ -102,32 +109,49 @@ class Story:
                 yield told
                 return
             told, ready_since = f"{told} -> {title(home)}", back
-        if copy.found and copy.found.took and copy.found.start < moment(self._sent[-1].frame):
-            words = f"You take {THEY} out of {title(home)}."
-            move = self._move(copy, [home], "passed on")
-            self.script.step(id(copy.found), copy.found.start, words, move)
-        is_shut = copy.queue in self.history.queues_now - self._recording.looked_into
-        if copy.found or (is_shut and not copy.died_of):
-            yield f"{told} ({'waiting' if copy.found else 'the lab cannot look into it'})"
-            return
-        time = time_of_leaving(copy, entered, ready_since, self._sent, self.history)
-        time = min(time, self._recording.end)
+        if copy.found:
+            if copy.found.took and copy.found.start < moment(self._sent[-1].frame):
+                words = f"You take {THEY} out of {title(home)}."
+                move = self._move(copy, [home], "passed on")
+                self.script.step(id(copy.found), copy.found.start, words, move)
+            yield f"{told} ({'taken' if copy.found.took else 'ready'})"
+        elif not copy.died_of and copy.queue in self._unopened:
+            yield f"{told} (perhaps still there: the lab cannot look)"
+        else:
+            yield from (told + way for way in self._tell_leaving(copy, home, entered, ready_since))
+
+    def _tell_leaving(
+        self, copy: Copy, home: Key, entered: float, ready_since: float
+    ) -> Iterator[str]:
+        causes = causes_of_leaving(copy, entered, ready_since, self._sent, self.history)
+        time = min([*causes.values(), self._recording.end])
+        if entered < (policy := self._recording.set_ups["policy"]) and not copy.trips:
+            time = max(time, min([policy, *copy.sightings]) - 2 * TICK)
+        because = " or ".join(REASONS[cause] for cause in causes)
+        doubt = self._doubt_of_dead_letter(copy, time) * bool(causes.keys() & DEATHS)
         if not copy.died_of:
-            words = f"{called(home)} no longer has {THEY}, and no consumer or other queue got it."
-            self.script.step((copy, "gone"), time, words, self._move(copy, [home], "lost"))
-            yield f"{told} (gone)"
+            words = f"{called(home)} lets go of {THEY}" + f", as {because}" * bool(causes) + "."
+            if causes.keys() == {"refused"}:
+                words = f"{called(home)} is full, and refuses {THEY}."
+            step = self.script.step((copy, "gone"), time, words, self._move(copy, [home], "lost"))
+            step.sequel = _sentence(doubt)
+            yield f" (gone{f', as {because}' * bool(causes)}{doubt and f'; {doubt}'})"
         for letter in copy.dead_letters:
             targets = listed(sorted(plain_name(each.queue) for each in copy.dead_letters))
-            words = f"{called(home)} dead-letters {THEY} to {targets}, as {REASONS[copy.died_of]}."
-            path = self.history.dead_letter_way(home, letter.queue)
-            moves = (
-                self._move(copy, [home], "passed on"),
-                self._move(letter, path, "dead-lettered", time),
+            words = f"{called(home)} dead-letters {THEY} to {targets}, as {because}."
+            target = self.history.dead_letter_target(copy.queue) or SOMEHOW
+            path = (home, *self.history.way(target, letter.queue, time))
+            step = self.script.step(
+                (copy, "dies"), time, words, self._move(copy, [home], "passed on")
             )
-            self.script.step((copy, "dies"), time, words, *moves)
-            reason = f" ({copy.died_of})" * (copy.died_of != "rejected")  # That is said already.
-            onward = f"{told}{reason} -> {_arrows(path[1:])}"
+            step.moves.append(self._move(letter, path, "dead-lettered", time))
+            step.sequel = _sentence(doubt)
+            onward = f" (dead-lettered: {copy.died_of}) -> {_arrows(path[1:])}"
             yield from (onward + rest for rest in self._tell_stay(letter, path[-1], time))
+
+    def _doubt_of_dead_letter(self, copy: Copy, time: float) -> str:
+        queues = listed(map(plain_name, unseen_targets(copy, time, self.history)))
+        return queues and f"perhaps {queues} had a dead letter of it that the lab did not see"
 
     def _tell_delivery(self, copy: Copy, home: Key, trip: Trip) -> tuple[str, float | None]:
         """A word for how it ended, and when the message was back in its queue, if it was."""
@@ -146,8 +170,11 @@ class Story:
         seen_again = min((each for each in copy.sightings if each > time), default=None)
         is_last = trip is copy.trips[-1] and not copy.found
         answer = next((each for each in trip.answers if each.arrived), None)
+        for cut in (each for each in trip.answers if not each.arrived):
+            words = f"{called(who)} answers {THEY}, but that does not reach the broker."
+            self.script.step(id(cut), moment(cut), words, self._move(copy, [who], "unacked"))
         if answer and not (trip.is_refused or seen_again):
-            words = f"{called(who)} acks {THEY}, and the broker deletes it."
+            words = f"{called(who)} acks {THEY}, which the broker then deletes."
             self.script.step(id(answer), moment(answer), words, self._move(copy, [who], "acked"))
             return "acked", None
         if answer and trip.is_refused and (is_last or not trip.is_rejected):
@@ -155,9 +182,10 @@ class Story:
             how = "without requeue" if trip.is_rejected else "with requeue"
             words = f"{called(who)} rejects {THEY}, {how}."
             if trip.is_rejected and not copy.died_of:
-                words += " No queue has it afterwards."
+                doubt = self._doubt_of_dead_letter(copy, back)
+                words += f" {_sentence(doubt or 'no queue gets it')}"
                 self.script.step((id(answer), "lost"), back, words, self._move(copy, [who], "lost"))
-                return "rejected, and gone", None
+                return f"rejected; {doubt or 'gone'}", None
             self.script.step(id(answer), back, words, self._move(copy, [who, home], "ready", back))
             return "rejected" if trip.is_rejected else "requeued", back
         if not (ended := self._recording.ending(trip) or seen_again):
@@ -173,7 +201,9 @@ class Story:
         for name in copy.sent.names:
             if done := self._finished.get((title(who), name)):
                 words, move = f"{called(who)} finishes {THEY}.", self._move(copy, [who], "finished")
-                self.script.step((copy, "done"), max(done, moment(trip.frame) + TICK), words, move)
+                self.script.step(
+                    (copy, "done"), max(done.pop(0), moment(trip.frame) + TICK), words, move
+                )
                 return "auto-acked, finished"
         if trip.frame.line in self._recording.killed and self._finished:
             step = self._ending(trip, who, self._recording.ending(trip) or self._recording.end)
@@ -185,57 +215,22 @@ class Story:
     def _ending(self, trip: Trip, who: Key, time: float) -> Step:
         if not (close := trip.close):
             return self.script.step(trip.frame.line, time, f"{called(who)} loses its connection.")
-        what = close.name.partition(".")[0].lower()
-        words = f"{called(who)} closes its {what}."
-        if close.sender == "broker":
-            words = f"The broker closes the {what} of {called(who)} with {close.method.reply_code}."
-        return self.script.step((id(close), who), time, words)
-
-    def _tell_faults(self) -> None:
-        """Each connection that ended without a close."""
-        frames = self._recording.frames
-        closed = {each.line for each in frames if each.name == "Connection.Close" and each.arrived}
-        clients: defaultdict[int, dict[Key, None]] = defaultdict(dict)
-        for frame in self.cast.requests:
-            clients[frame.line][self.cast.consumer(frame)] = None
-        for frame in (each.frame for each in self._sent):
-            clients[frame.line][self.cast.publisher(frame)] = None
-        for line, boxes in clients.items():
-            caller, names = self._recording.callers[line], listed(dict.fromkeys(map(called, boxes)))
-            fault, words = "cut off", f"The connection of {names} ends without a close."
-            if caller.ended_by == "link":
-                words = f"The link of {names} is cut."
-            elif caller.ended_by == "client" and line in self._recording.killed:
-                fault, words = "killed", f"{names} is killed."
-            if caller.ended and line not in closed:
-                step = self.script.step(line, caller.ended, words)
-                step.fault, step.victims = fault, list(boxes)
-
-    def _tell_changes(self, start: float) -> None:
-        for time, name, facts in self.history.of(*BINDS, *UNBINDS, *DELETES, "Queue.Purge"):
-            if "source" in facts:
-                verb, key = "bound to" if name in BINDS else "unbound from", facts["routing_key"]
-                is_keyed = self.history.wiring.types.get(("exchange", facts["source"])) != "fanout"
-                words = f"{plain_name(facts['destination'])} is {verb} {facts['source']}"
-                words += f' with "{plain_name(key)}".' if key and is_keyed else "."
-            else:
-                words = f"{plain_name(facts['name'])} is {name.partition('.')[2].lower()}d."
-            if time > start:
-                self.script.step((time, words), time, words)
+        words = f"{called(who)} closes its {close.name.partition('.')[0].lower()}."
+        return self.script.step((id(close), close.sender == "client" and who), time, words)
 
 
 def _chosen(sent: list[Sent], only: Collection[str]) -> list[Sent]:
     if not sent:
         raise LabError("Nothing was published since lab.reset(watch=True). Run the experiment.")
     for name in set(only) - {name for each in sent for name in each.names}:
-        some = list(dict.fromkeys(brief(name_of(each.frame)) for each in sent))[:5]
+        some = list(dict.fromkeys(brief(each.name) for each in sent))[:5]
         raise LabError(f"No message has {name!r} as its body or its ID. The first ones are {some}.")
     return [each for each in sent if is_among(each.frame, only)]
 
 
 def _why_nowhere(sent: Sent) -> str:
     if not sent.frame.arrived:
-        return "it never reaches the broker"
+        return "it has not reached the broker"
     if sent.trip.got("Basic.Return"):
         return "no queue takes it, so it is returned"
     if sent.closed_with:
@@ -244,7 +239,7 @@ def _why_nowhere(sent: Sent) -> str:
 
 
 def _sentence(words: str) -> str:
-    return f"{words[0].upper()}{words[1:]}."
+    return words and f"{words[0].upper()}{words[1:]}."
 
 
 def _arrows(path: Sequence[Key]) -> str:

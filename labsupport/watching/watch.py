@@ -4,17 +4,20 @@ import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from labsupport.errors import LabError
 from labsupport.link.frames import Caller, Frame
 from labsupport.link.link import Link
-from labsupport.link.wire import Trip
+from labsupport.link.wire import Trip, deliveries
 from labsupport.sandbox.inventory import Inventory, Message, NoSuchQueueError
+from labsupport.sandbox.wiring import DEFAULT_DELIVERY_LIMIT, Wiring
 from labsupport.waiting import poll, unchanged_for
 from labsupport.workers.worker import Worker
 
 MAX_SHOWN, MAX_WATCHED = 30, 2000
-QUIET_SECONDS, PATIENCE = 0.06, 5
+QUIET_SECONDS, PATIENCE, ATTEMPTS = 0.06, 5, 3
+STILL_MOVING = "Messages are still moving. Wait for the experiment's end, or stop its clients."
 LINES_A_LINK = 1_000_000
 TICK = 1e-6
 """Puts one step just after another."""
@@ -41,11 +44,22 @@ class Recording:
     """The lines of workers that were killed."""
     looks: list[Look]
     """Each take, and then a last look into each queue that allows one."""
+    ready: dict[str, int]
+    """Each queue's count at the end."""
+    set_ups: dict[str, float]
+    """The time of the last "load", and of the last "policy"."""
     end: float
 
     def ending(self, trip: Trip) -> float | None:
         """When its channel ended, if it has."""
         return moment(trip.close) if trip.close else self.callers[trip.frame.line].ended
+
+    def has_let_go(self, trip: Trip, time: float = float("inf")) -> bool:
+        """Whether its consumer had requeued it by then, or gone without answering."""
+        if trip.is_settled or not trip.expects_answer:
+            return trip.is_refused and not trip.is_rejected
+        ended = self.ending(trip)
+        return ended is not None and ended < time + 0.01  # Two connections' frames can swap.
 
     @property
     def looked_into(self) -> set[str]:
@@ -71,6 +85,7 @@ class Watch:
     def __init__(self, links: list[Link], workers: Callable[[], Mapping[int, Worker]]) -> None:
         self._links, self._workers = links, workers
         self._looks: list[Look] = []
+        self._set_ups = {"load": 0.0, "policy": 0.0}
 
     def take(self, inventory: Inventory, queue: str) -> list[Message]:
         start = time.time()
@@ -78,39 +93,56 @@ class Watch:
         self._looks.append(Look(queue, start, time.time(), messages, took=True))
         return messages
 
+    def note_set_up(self, what: str) -> None:
+        """The lab has changed the vhost through the management API, which no frame shows."""
+        self._set_ups[what] = time.time()
+
     def recording(self, inventory: Inventory, only: Collection[str]) -> Recording:
         """Waits for a still moment: a message on its way between two queues is in neither."""
 
-        def state() -> object:
+        def state() -> tuple[list[float | None], dict[str, int]] | None:
             frames = self._frames()
             _require_fit(frames, only)
-            crossed = [each.arrived for each in frames if each.name.startswith("Basic.")]
-            return crossed, inventory.counts(inventory.names(), exact=False)
-
-        def attempt() -> Recording | None:
             with contextlib.suppress(NoSuchQueueError):  # One is just going.
-                if is_still():
-                    looks = list(self._peek(inventory))
-                    return self._so_far(looks) if is_still() else None
+                counts = inventory.counts(inventory.names(), exact=False)
+                crossed = [each.arrived for each in frames if each.name.startswith("Basic.")]
+                return crossed, {queue: each.ready for queue, each in counts.items()}
             return None
 
-        is_still = unchanged_for(QUIET_SECONDS, state)
-        return poll(
-            attempt,
-            PATIENCE,
-            lambda: (
-                "Messages are still moving. Wait for the experiment's end, or stop its clients."
-            ),
-        )
+        def is_as(before: object) -> bool:
+            return state() == before
 
-    def _peek(self, inventory: Inventory) -> Iterator[Look]:
-        for queue in inventory.names():
-            start = time.time()
-            if (messages := inventory.peek(queue)) is not None:
-                self._looks.append(Look(queue, start, time.time(), messages, took=False))
+        wiring = Wiring.read(inventory.sandbox)
+        if "stream" in wiring.types.values():
+            raise LabError("A replay cannot follow a stream, whose messages never leave it.")
+        for _ in range(ATTEMPTS):
+            poll(unchanged_for(QUIET_SECONDS, state), PATIENCE, lambda: STILL_MOVING)
+            with contextlib.suppress(NoSuchQueueError, TimeoutError):
+                if before := state():
+                    looks = list(self._look(inventory, wiring, before[1]))
+                    # What the lab has put back takes a moment to be Ready again.
+                    poll(partial(is_as, before), 1, str)
+                    return self._so_far(looks, before[1])
+        raise LabError(STILL_MOVING)
+
+    def _look(self, inventory: Inventory, wiring: Wiring, ready: dict[str, int]) -> Iterator[Look]:
+        for queue, count in ready.items():
+            start, key = time.time(), ("queue", queue)
+            is_harmless = wiring.types.get(key) != "quorum" or self._can_spare_one(queue, wiring)
+            messages = inventory.peek(queue) if count and is_harmless else None
+            if messages is not None or not count:
+                self._looks.append(Look(queue, start, time.time(), messages or [], took=False))
                 yield self._looks[-1]
 
-    def _so_far(self, last_looks: list[Look]) -> Recording:
+    def _can_spare_one(self, queue: str, wiring: Wiring) -> bool:
+        """A quorum queue counts a look as a delivery, and drops what has had too many."""
+        limit = wiring.settings["queue", queue].get("delivery-limit", DEFAULT_DELIVERY_LIMIT)
+        trips = (trip for trip in deliveries(self._frames()) if trip.queue == queue)
+        again = sum(trip.frame.method.redelivered for trip in trips)
+        looks = sum(look.queue == queue and bool(look.messages) for look in self._looks)
+        return bool(limit < 0 or limit - again - looks > DEFAULT_DELIVERY_LIMIT / 2)
+
+    def _so_far(self, last_looks: list[Look], ready: dict[str, int]) -> Recording:
         frames, callers, workers = self._frames(), self._callers(), self._workers()
         owners = {line: workers[each.pid] for line, each in callers.items() if each.pid in workers}
         earliest = 0.0
@@ -128,7 +160,9 @@ class Watch:
                 frame.connection = owners[frame.line].name
         killed = {line for line, worker in owners.items() if worker.was_killed}
         takes = [look for look in self._looks if look.took]
-        return Recording(frames, callers, killed, takes + last_looks, time.time())
+        return Recording(
+            frames, callers, killed, takes + last_looks, ready, self._set_ups, time.time()
+        )
 
     def _callers(self) -> dict[int, Caller]:
         return {
