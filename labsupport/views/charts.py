@@ -36,32 +36,28 @@ def counters(steps: Mapping[str, Counts], title: str = "") -> Picture:
     """Ready and Unacked after each step of an experiment."""
     style.require_size(len(steps), MAX_GROUPS, "steps", "Draw a part of them.")
     most = max(1, *(counts.total for counts in steps.values()))
-    with style.canvas(5.6, 0.38 * len(steps)) as axes:
+    with style.canvas(style.WIDTH, 0.38 * len(steps)) as axes:
+        room = style.name_rows(axes, steps)
+        beside = max(style.text_width(text, 8.5) for text in (f"total {most}", "99 unacked"))
+        scale = (room - beside - 0.1) / most  # Inches a message.
         for row, counts in enumerate(steps.values()):
             parts = (
                 (counts.ready, 0, style.MESSAGE, "ready"),
                 (counts.unacked, counts.ready, style.PENDING, "unacked"),
             )
-            for count, left, colour, name in parts:
-                if count:
-                    axes.barh(
-                        row, count, 0.7, left, color=style.tint(colour, 0.35), edgecolor=colour
-                    )
-                    text = f"{count} {name}" if count / most > 0.14 else str(count)
+            too_thin = []
+            for count, left, colour, name in (part for part in parts if part[0]):
+                axes.barh(row, count, 0.7, left, color=style.tint(colour, 0.35), edgecolor=colour)
+                text = f"{count} {name}"
+                if style.text_width(text, 8.5) + 0.04 < count * scale:
                     style.label(axes, left + count / 2, row, text, size=8.5)
-            style.label(
-                axes,
-                counts.total + most * 0.02,
-                row,
-                f"total {counts.total}",
-                ha="left",
-                color=style.MUTED,
-            )
-        axes.set_yticks(range(len(steps)), [style.shorten(step, 40) for step in steps])
-        axes.set(
-            title=title, xlabel="messages", xlim=(0, most * 1.15), ylim=(len(steps) - 0.4, -0.6)
-        )
-        axes.locator_params(axis="x", integer=True)
+                else:
+                    too_thin.append(text)
+            text = f"total {counts.total}\n{', '.join(too_thin)}".strip()
+            x = counts.total + 0.07 / scale
+            style.label(axes, x, row, text, ha="left", color=style.MUTED, size=8.5)
+        axes.set(title=title, xlabel="messages", xlim=(0, room / scale))
+        axes.locator_params(axis="x", integer=True, nbins=5)
         lines = (
             f"{step}: {each.ready} ready, {each.unacked} unacked" for step, each in steps.items()
         )
@@ -76,17 +72,18 @@ def bars(
     groups = list(dict.fromkeys(results[by]))
     style.require_size(len(groups), MAX_GROUPS, "groups", "Draw a part of them.")
     thickness, most = 0.8 / len(parts), results[value].max()
-    with style.canvas(6, len(groups) * (0.12 + 0.24 * len(parts))) as axes:
+    names = style.fit((name for name, _ in parts), 1.3, size=8.5)
+    with style.canvas(style.WIDTH, len(groups) * (0.14 + 0.22 * len(parts))) as axes:
+        style.name_rows(axes, groups, 1.7)
         for place, (colour, (name, part)) in enumerate(zip(cycle(style.SERIES), parts)):
             for group, runs in part.groupby(by, sort=False)[value]:
                 y = groups.index(group) - 0.4 + thickness * (place + 0.5)
                 axes.barh(y, runs.median(), thickness * 0.9, color=colour)
                 axes.plot([runs.min(), runs.max()], [y, y], color=style.INK, linewidth=1)
-                text = _number(runs.median()) + (name and f"  ({name})")
+                text = _number(runs.median()) + (name and f"  ({names[name]})")
                 style.label(axes, runs.max() + most * 0.015, y, text, ha="left", size=8.5)
-        axes.set_yticks(range(len(groups)), map(str, groups))
-        axes.set(title=title, xlabel=UNITS.get(value, value), ylim=(len(groups) - 0.45, -0.55))
-        axes.set_xlim(0, most * 1.3 or 1)
+        axes.set(title=title, xlabel=UNITS.get(value, value), xlim=(0, most * 1.05 or 1))
+        axes.locator_params(axis="x", nbins=4)
         axes.xaxis.set_major_formatter(lambda number, _: _number(number))
         return style.render(axes, _caption(value, by, groups, parts))
 
@@ -103,7 +100,7 @@ def sweep(
     parts = _parts(results, x, split)
     ticks = sorted(set(results[x]))
     style.require_size(len(ticks), MAX_GROUPS, "settings", "Draw a part of them.")
-    with style.canvas(5.6, HEIGHT) as axes:
+    with style.canvas(5.1, HEIGHT) as axes:
         ends = []
         for colour, (name, part) in zip(cycle(style.SERIES), parts):
             runs = part.groupby(x)[value]
@@ -117,7 +114,6 @@ def sweep(
                 axes.plot(part.groupby(x)[model].median(), "--", color=colour, linewidth=1)
         axes.set_xscale("log" if ticks[0] > 0 else "symlog")
         axes.set_yscale("log" if results[value].min() > 0 else "linear")
-        axes.set_xticks(ticks, map(_number, ticks))
         low, high = axes.get_ylim()
         if axes.get_yscale() == "log":
             steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 6 else range(1, 10)
@@ -128,10 +124,16 @@ def sweep(
         axes.grid()
         axes.set(title=title, xlabel=UNITS.get(x, x), ylabel=UNITS.get(value, value))
         if model:
-            axes.set_title(
-                f"dashed: {model}", loc="right", weight="normal", size=9, color=style.MUTED
+            style.label(
+                axes,
+                1,
+                1.04,
+                f"dashed: {style.shorten(model)}",
+                ha="right",
+                color=style.MUTED,
+                transform=axes.transAxes,
             )
-        _label_line_ends(axes, ends)
+        _mark_settings(axes, ticks, 5.1 - _label_line_ends(axes, ends))
         return style.render(axes, _caption(value, x, ticks, parts))
 
 
@@ -142,7 +144,7 @@ def progress(events: Sequence[Event], *kinds: str, title: str = "") -> Picture:
     faults = [event for event in events if event.kind == "fault"]
     style.require_size(len(faults) or 1, MAX_GROUPS, "faults", "Draw a slice of the events.")
     zero = events[0].time
-    with style.canvas(6.6, HEIGHT) as axes:
+    with style.canvas(5.1, HEIGHT) as axes:
         ends = []
         for kind in kinds:
             firsts = {
@@ -158,7 +160,7 @@ def progress(events: Sequence[Event], *kinds: str, title: str = "") -> Picture:
                 color=colour,
             )
             ends.append((len(firsts), kind, colour))
-        names = list(dict.fromkeys(str(fault.id) for fault in faults))
+        names = style.fit((str(fault.id) for fault in faults), 1.5)
         for row, (name, marker) in enumerate(zip(names, cycle("Xv^s"))):
             moments, y = [f.time - zero for f in faults if str(f.id) == name], 1.05 + 0.065 * row
             where = {
@@ -171,13 +173,12 @@ def progress(events: Sequence[Event], *kinds: str, title: str = "") -> Picture:
             axes.text(
                 1.01,
                 y,
-                style.shorten(name),
+                names[name],
                 va="center",
                 color=style.FAULT,
                 transform=axes.transAxes,
             )
-        axes.set_title(title, y=1.03 + 0.065 * len(names))
-        axes.set(xlabel="seconds", ylabel="messages so far", ylim=(0, None))
+        axes.set(title=title, xlabel="seconds", ylabel="messages so far", ylim=(0, None))
         axes.margins(x=0.01)
         axes.yaxis.set_major_formatter(lambda number, _: _number(number))
         _label_line_ends(axes, ends)
@@ -208,11 +209,25 @@ def _number(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
 
 
-def _label_line_ends(axes: Any, ends: Sequence[tuple[float, str, str]]) -> None:
-    """Name each line at its right end, moved down as far as it takes to stay apart."""
+def _mark_settings(axes: Any, ticks: Sequence[float], inches: float) -> None:
+    """A tick for each, and a number under as many as there is room for."""
+    axes.set_xticks(ticks)
     to_axes = axes.transData + axes.transAxes.inverted()
-    ceiling = math.inf
+    labels, taken = [], -math.inf
+    for tick in ticks:
+        x, half = to_axes.transform((tick, 1))[0] * inches, style.text_width(_number(tick)) / 2
+        labels.append(_number(tick) if x - half > taken else "")
+        taken = x + half + 0.1 if labels[-1] else taken
+    axes.set_xticklabels(labels)
+
+
+def _label_line_ends(axes: Any, ends: Sequence[tuple[float, str, str]]) -> float:
+    """Name each line at its right end, moved down to stay apart. Returns the names' width."""
+    names = style.fit((name for _, name, _ in ends), 1.5)
+    right, ceiling = axes.get_xlim()[1], math.inf
+    to_axes = axes.transData + axes.transAxes.inverted()
     for value, name, colour in sorted(ends, key=lambda end: -end[0]):
-        y = min(to_axes.transform((axes.get_xlim()[1], value))[1], ceiling)
-        axes.text(1.01, y, name, va="center", color=colour, transform=axes.transAxes)
+        y = min(to_axes.transform((right, value))[1], ceiling)
+        axes.text(1.01, y, names[name], va="center", color=colour, transform=axes.transAxes)
         ceiling = y - 0.065
+    return max(map(style.text_width, names.values()), default=0)

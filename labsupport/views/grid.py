@@ -1,5 +1,6 @@
 """Tables drawn as grids: which message reached which queue, and what survived what."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +8,7 @@ from labsupport.views import style
 from labsupport.views.style import Picture
 
 MAX_ROWS, MAX_COLUMNS = 40, 12
-ROW = 0.36
+ROW, GAP = 0.36, 0.14
 MEANINGS = {"": style.RULE, "kept": style.SAFE, "lost": style.FAULT, "charged": style.FAULT}
 
 
@@ -16,36 +17,50 @@ def matrix(rows: Mapping[str, Mapping[str, object]], corner: str = "") -> Pictur
     style.require_size(len(rows), MAX_ROWS, "rows", "Draw a part of them.")
     columns = list(next(iter(rows.values())))
     style.require_size(len(columns), MAX_COLUMNS, "columns", "Draw a part of them.")
-    headings = ["\n".join(map(style.shorten, column.split("\n"))) for column in columns]
-    left = max(style.text_width(style.shorten(name, 44)) for name in [corner, *rows]) + 0.3
-    cells = [str(cell) for row in rows.values() for cell in row.values()]
-    width = max(0.8, *(style.text_width(text) * 1.05 + 0.2 for text in headings + cells))
-    top = 0.25 + 0.17 * max(heading.count("\n") + 1 for heading in headings)
-    size = (left + width * len(columns) + 0.15, top + ROW * len(rows) + 0.12)
-    with style.canvas(*size, bare=True) as axes:
-        style.label(
-            axes, left - 0.1, top - 0.07, corner, ha="right", va="bottom", color=style.MUTED
-        )
-        for index, heading in enumerate(headings):
-            style.label(
-                axes, left + width * (index + 0.5), top - 0.07, heading, va="bottom", weight="bold"
-            )
-        for number, (name, row) in enumerate(rows.items()):
-            y = top + ROW * (number + 0.5)
-            style.label(axes, left - 0.1, y, style.shorten(name, 44), ha="right")
-            for index, column in enumerate(columns):
-                x, text = left + width * (index + 0.5), str(row[column])
+    names = style.fit(rows, 2.4, lines=2)
+    corner = style.wrap(corner, 2.4)
+    left = max(map(style.text_width, [corner, *names.values()])) + style.PAD + 0.1
+    room = style.WIDTH - left - style.PAD
+    widest = max(room / len(columns) - GAP, 1)
+    headings = style.fit(columns, widest, 2 + max(map(style.lines, columns)), weight="bold")
+    cells = style.fit((str(row[each]) for row in rows.values() for each in columns), widest, 2)
+    width = max(
+        min(0.8, room / len(columns)),
+        *(style.text_width(text, weight="bold") + GAP for text in headings.values()),
+        *(style.text_width(text) + GAP for text in cells.values()),
+    )
+    # Columns that have no room go on in another block, underneath.
+    blocks = math.ceil(len(columns) / int(room / width + 1e-6))
+    across = math.ceil(len(columns) / blocks)
+    top = 0.22 + style.LINE * max(map(style.lines, [corner, *headings.values()]))
+    height = ROW + 0.08 * (max(map(style.lines, [*names.values(), *cells.values()])) - 1)
+    block = top + height * len(rows)
+    with style.canvas(left + width * across + style.PAD, block * blocks + 0.1, bare=True) as axes:
+        for index, column in enumerate(columns):
+            x, y = left + width * (index % across + 0.5), top + block * (index // across)
+            is_first = index % across == 0
+            if is_first:
+                style.label(
+                    axes, left - 0.1, y - 0.05, corner, ha="right", va="bottom", color=style.MUTED
+                )
+            style.label(axes, x, y - 0.05, headings[column], va="bottom", weight="bold")
+            for number, (name, row) in enumerate(rows.items()):
+                middle, text = y + height * (number + 0.5), str(row[column])
+                if is_first:
+                    style.label(axes, left - 0.1, middle, names[name], ha="right")
                 colour = MEANINGS.get(text.split(" ")[0], style.MESSAGE)
-                fill = style.tint(colour, 0.3)
-                style.box(axes, x, y, width - 0.06, ROW - 0.06, colour, linewidth=0, facecolor=fill)
-                style.label(axes, x, y, text)
-        lines = []
-        for name, row in rows.items():
-            filled = [
-                f"{column.splitlines()[0]}={cell}" for column, cell in row.items() if cell != ""
-            ]
-            lines.append(f"{name}: {', '.join(filled) or 'nowhere'}")
-        return style.render(axes, "\n".join(lines))
+                look = {"linewidth": 0, "facecolor": style.tint(colour, 0.3)}
+                style.box(axes, x, middle, width - 0.06, height - 0.06, colour, **look)
+                style.label(axes, x, middle, cells[text])
+        return style.render(axes, _text(rows))
+
+
+def _text(rows: Mapping[str, Mapping[str, object]]) -> str:
+    lines = []
+    for name, row in rows.items():
+        filled = [f"{column.splitlines()[0]}={cell}" for column, cell in row.items() if cell != ""]
+        lines.append(f"{name}: {', '.join(filled) or 'nowhere'}")
+    return "\n".join(lines)
 
 
 def delivery_matrix(

@@ -2,16 +2,19 @@
 
 import contextlib
 import io
-import logging
 import struct
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
+from labsupport.views import fonts
+from labsupport.views.fonts import text_width as text_width
+from labsupport.views.names import fit as fit
+from labsupport.views.names import shorten as shorten
+from labsupport.views.names import wrap as wrap
 
 MESSAGE = "#0072B2"  # A message on its way, or Ready in a queue.
 SAFE = "#009E73"  # Confirmed, acked, processed.
@@ -26,8 +29,14 @@ RULE = "#D5D5D5"
 SERIES = (MESSAGE, SECONDARY, INK, MUTED)
 
 DPI = 192
+WIDTH = 6.25  # In inches. On the screen that is 600 pixels, which half a laptop's screen leaves.
+PAD = 0.12
+LINE = 0.17  # The height of a line of text.
+TITLE: Any = {"size": 10.5, "weight": "bold"}
 SETTINGS: Any = {
-    "font.size": 9.5,
+    "font.family": fonts.FAMILY,
+    "font.size": fonts.SIZE,
+    "text.hinting": "no_hinting",  # Letters then have the widths that `text_width` gives.
     "text.color": INK,
     "text.parse_math": False,  # A $ in a queue's name is a dollar sign.
     "axes.edgecolor": MUTED,
@@ -35,8 +44,6 @@ SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
-    "axes.titlesize": 10.5,
-    "axes.titleweight": "bold",
     "axes.axisbelow": True,
     "grid.color": "#EBEBEB",
     "xtick.color": MUTED,
@@ -70,35 +77,90 @@ class Picture:
 
 @contextlib.contextmanager
 def canvas(width: float, height: float, *, bare: bool = False) -> Iterator[Any]:
-    """Axes in the lab's style, sized in inches. Bare axes count in inches from the top left."""
-    # On a new machine matplotlib announces its font cache, which is no concern of a lesson.
-    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    """Axes in the lab's style, sized in inches. Bare axes count in inches from the top left.
+
+    Other axes get their labels around them, and give up width to keep the whole within WIDTH.
+    """
     # Drawing imports much on the way, and half an import stays broken until the kernel restarts.
-    with uninterrupted(), _our_style(), warnings.catch_warnings():
+    with uninterrupted():
+        fonts.font_manager()
+        import matplotlib
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(width, height), dpi=DPI)
-        axes = figure.add_axes((0, 0, 1, 1))
-        if bare:
-            axes.set(xlim=(0, width), ylim=(height, 0))
-            axes.set_axis_off()
-        yield axes
-
-
-def _our_style() -> Any:
-    from matplotlib import style
-
-    return style.context(["default", SETTINGS])
+        # The defaults, so that the learner's own settings for matplotlib change nothing here.
+        settings: Any = {**matplotlib.rcParamsDefault, **SETTINGS}
+        del settings["backend"]
+        with matplotlib.rc_context(settings):
+            figure = Figure(figsize=(width, height), dpi=DPI)
+            FigureCanvasAgg(figure)
+            axes = figure.add_axes((0, 0, 1, 1))
+            if bare:
+                axes.set(xlim=(0, width), ylim=(height, 0))
+                axes.set_axis_off()
+            yield axes
 
 
 def render(axes: Any, text: str) -> Picture:
     """Call inside `canvas`. The background is white, so a picture also reads in a dark theme."""
+    from PIL import Image
+
+    for each in axes.texts:
+        _set_fonts(each)
+    if axes.axison:
+        _frame(axes)
+    axes.figure.canvas.draw()
+    pixels = axes.figure.canvas.buffer_rgba()
+    image = Image.frombuffer("RGBA", pixels.shape[1::-1], pixels).convert("RGB")
     png = io.BytesIO()
-    # Bare axes were laid out by hand, and finding the tight box would draw everything twice.
-    box = "tight" if axes.axison else None
-    axes.figure.savefig(png, format="png", bbox_inches=box, pad_inches=0.15, facecolor="white")
+    # A palette more than halves the file. The quicker octree would take light grey for white.
+    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png")
     return Picture(png.getvalue(), text)
+
+
+def _set_fonts(text: Any) -> None:
+    text.set(text=fonts.spelled(text.get_text()), family=fonts.families(text.get_text()))
+
+
+def _frame(axes: Any) -> None:
+    """Grow the figure around the axes and their labels, with the title at its top left."""
+    figure, room = axes.figure, WIDTH - 2 * PAD
+    heading = wrap(axes.get_title("left"), room, **TITLE)
+    axes.set_title("")
+    for each in (axes.xaxis.label, axes.yaxis.label, *axes.get_yticklabels()):
+        _set_fonts(each)
+    width, height = figure.get_size_inches()
+    while True:
+        whole = axes.get_tightbbox().transformed(figure.dpi_scale_trans.inverted())
+        if whole.width <= room or width < 1:
+            break
+        width -= whole.width - room + 0.03
+        figure.set_figwidth(max(width, 0.5))
+    above = title_height(heading)
+    size = (max(whole.width, text_width(heading, **TITLE)) + 2 * PAD, whole.height + above + PAD)
+    place = (PAD - whole.x0, PAD - whole.y0, figure.get_figwidth(), height)
+    figure.set_size_inches(size)
+    axes.set_position([inches / size[index % 2] for index, inches in enumerate(place)])
+    _set_fonts(figure.text(PAD / size[0], 1 - PAD / size[1], heading, va="top", **TITLE))
+
+
+def title_height(heading: str) -> float:
+    """From the top of the picture to what is under its title, if it has one."""
+    return PAD + (0.1 + 0.19 * lines(heading) if heading else 0)
+
+
+def lines(text: str) -> int:
+    return text.count("\n") + 1
+
+
+def name_rows(axes: Any, names: Iterable[Hashable], inches: float = 2.1) -> float:
+    """Label a chart's rows, from the top down. Returns the width that this leaves the chart."""
+    labels = list(fit(names, inches, lines=2).values())
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.42, -0.58)
+    left = WIDTH - 2 * PAD - 0.15 - max(map(text_width, labels))
+    axes.figure.set_figwidth(left)
+    return left
 
 
 def tint(colour: str, strength: float = 0.14) -> tuple[float, ...]:
@@ -129,16 +191,6 @@ def arrow(
 
 def label(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
     axes.text(x, y, text, **{"ha": "center", "va": "center", **style})
-
-
-def text_width(text: str) -> float:
-    """Roughly, in inches, at the usual size."""
-    return 0.082 * max(map(len, text.split("\n")))
-
-
-def shorten(text: object, length: int = 32) -> str:
-    text = "".join(char if char.isprintable() else " " for char in str(text))
-    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def require_size(count: int, limit: int, things: str, way_out: str) -> None:

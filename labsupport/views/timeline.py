@@ -37,7 +37,9 @@ def timeline(
     span = max(events[-1].time - zero, 0.001)
     begun: dict[tuple[str, object], float] = {}
     endings = [event.kind for event in events if event.kind in ENDINGS]
-    with style.canvas(7, 0.5 * len(names) + 0.2) as axes:
+    ids = style.fit((str(event.id) for event in events), 1, size=8.5) if lanes == "who" else {}
+    with style.canvas(style.WIDTH, 0.45 * len(names) + 0.15) as axes:
+        scale = style.name_rows(axes, names, 1.5) / span / 1.05  # Inches a second.
         for event in events:
             lane, now = names.index(str(getattr(event, lanes))), event.time - zero
             if event.kind == "delivered":
@@ -48,8 +50,8 @@ def timeline(
             if start is not None:
                 fill = style.tint(colour, 0.35)
                 axes.barh(lane, now - start, 0.6, start, color=fill, edgecolor=colour)
-                name = style.shorten(event.id, 12)
-                if lanes == "who" and (now - start) / span * 7 > style.text_width(name):
+                name = ids.get(str(event.id))
+                if name and (now - start) * scale > style.text_width(name, 8.5) + 0.03:
                     style.label(axes, (start + now) / 2, lane, name, size=8.5)
             if start is None or event.kind == "killed":
                 axes.plot(now, lane, marker, color=colour, markersize=9)
@@ -57,9 +59,10 @@ def timeline(
             if kind in endings:
                 axes.plot([], [], marker, color=colour, label=kind)
         if len(set(endings)) > 1:
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        axes.set_yticks(range(len(names)), [style.shorten(name) for name in names])
-        axes.set(title=title, xlabel="seconds", ylim=(len(names) - 0.45, -0.55))
+            close = {"borderaxespad": 0, "handletextpad": 0, "columnspacing": 0.8}
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, **close)
+        axes.set(title=title, xlabel="seconds")
+        axes.locator_params(axis="x", nbins=8)
         axes.set_xlim(-0.02 * span, 1.03 * span)
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)
