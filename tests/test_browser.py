@@ -1,5 +1,6 @@
 """JupyterLab as a learner meets it. RABBITLAB_SCREENSHOTS names a folder to keep pictures in."""
 
+import contextlib
 import io
 import os
 import re
@@ -14,6 +15,7 @@ from labsupport.learning.lessons import lessons
 from labsupport.learning.predictions import questions_in
 from labsupport.learning.progress import Progress
 from labsupport.tools.review import review
+from labsupport.views.widget import WIDGET_VIEW
 from labsupport.waiting import poll
 from support import EXERCISES, jupyter_lab
 
@@ -96,6 +98,47 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
     page.screenshot(path=shots / "dark.png")
+
+
+def test_pictures_have_alt_text_and_a_saved_playground_shows_its_own(broker, page, tmp_path):
+    from playwright.sync_api import expect
+
+    def expect_alt_texts(notebook):
+        shown = [o.get("data", {}) for c in notebook.cells for o in c.get("outputs", ())]
+        texts = [data["text/plain"] for data in shown if "image/png" in data]
+        images = page.locator(".jp-NotebookPanel:visible .jp-OutputArea img")
+        assert texts
+        expect(images).to_have_count(len(texts))
+        for index, text in enumerate(texts):
+            expect(images.nth(index)).to_have_attribute("alt", text)
+
+    def finished():
+        with contextlib.suppress(ValueError):  # JupyterLab may be in the middle of saving it.
+            notebook = nbformat.read(saved, 4)
+            last = [cell for cell in notebook.cells if cell.cell_type == "code"][-1]
+            return last.execution_count and notebook
+
+    saved = tmp_path / "workspace/05-topics.ipynb"
+    playground = page.locator(".jp-CodeCell", has_text="views.playground")
+    page.set_viewport_size({"width": 1300, "height": 14000})  # So that every cell is drawn.
+    with jupyter_lab(tmp_path) as (_, url):
+        page.goto(f"{url}/lab/tree/05-topics.ipynb?token=test")
+        expect(page.get_by_role("heading", name="05 · Topics")).to_be_visible()
+        expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+        menu(page, "Run", "Run All Cells")
+        notebook = poll(finished, 180, lambda: "The lesson did not run to its end.")
+        assert WIDGET_VIEW in str(notebook)
+        expect_alt_texts(notebook)
+        page.goto("about:blank")
+
+    with jupyter_lab(tmp_path) as (_, url):
+        page.goto(f"{url}/lab/tree/05-topics.ipynb?token=test")
+        expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+        expect(playground.locator(".jp-RenderedImage img")).to_be_visible()
+        expect_alt_texts(notebook)
+        assert not page.get_by_text("Error displaying widget").count()
+        menu(page, "Run", "Run All Cells")
+        expect(playground.locator(".widget-text input").first).to_be_editable()
 
 
 def run_cell(page, cell):

@@ -14,7 +14,7 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 @dataclass(frozen=True)
 class Playground:
-    """The live widget. Where widgets cannot run, as on GitHub, its first picture stands in."""
+    """The live widget. On GitHub, or in a notebook opened again, its first picture stands in."""
 
     widget: Any
     first: Picture
@@ -53,4 +53,5 @@ def playground(draw: Callable[..., Picture], **texts: str) -> Playground:
 
 def _as_html(picture: Picture) -> str:
     source = f"data:image/png;base64,{base64.b64encode(picture.png).decode()}"
-    return f'<img src="{source}" width="{picture.width}" alt="{html.escape(picture.text)}">'
+    size = f'width="{picture.width}" style="max-width: 100%"'
+    return f'<img src="{source}" {size} alt="{html.escape(picture.text)}">'
