@@ -69,7 +69,7 @@ def _cut(text: str, forks: list[int], mark: str, fits: Callable[[str], bool]) ->
 
 def wrap(text: str, inches: float, **font: Any) -> str:
     def pieces(part: str, level: int = 0) -> Iterator[str]:
-        if level == len(BREAKS) or text_width(part.rstrip(), **font) <= inches:
+        if level == len(BREAKS) or text_width(part.rstrip(" "), **font) <= inches:
             yield part
         else:
             for piece in re.findall(BREAKS[level], part):
@@ -79,7 +79,7 @@ def wrap(text: str, inches: float, **font: Any) -> str:
     for paragraph in text.split("\n"):
         lines.append("")
         for piece in pieces(paragraph):
-            if lines[-1] and text_width(lines[-1] + piece.rstrip(), **font) > inches:
+            if lines[-1] and text_width(lines[-1] + piece.rstrip(" "), **font) > inches:
                 lines.append("")
             lines[-1] += piece
     return "\n".join(line.rstrip(" ") for line in lines)
