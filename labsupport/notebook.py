@@ -3,6 +3,7 @@
 import html
 import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,21 @@ class CellWatch:
             _shell().showtraceback()
             if result and result.success:
                 result.error_in_exec = fault  # Stops Run All, as an error in the cell itself would.
+
+
+class WhileReading:
+    """Does one job between two cells. Never beside one, whose imports it could get tangled in."""
+
+    def __init__(self, job: Callable[[], None]) -> None:
+        self._thread = threading.Thread(target=job, daemon=True)
+
+    def start(self) -> None:
+        if not self._thread.ident:
+            self._thread.start()
+
+    def finish(self) -> None:
+        if self._thread.ident:
+            self._thread.join()
 
 
 def lab_card(heading: str, broker: Broker, vhost: str) -> str:

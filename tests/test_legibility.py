@@ -21,7 +21,9 @@ from labsupport.crashtest.consumer_trial import NO_EFFECTS
 from labsupport.crashtest.report import DrillResult
 from labsupport.link.frames import Frame
 from labsupport.sandbox.inventory import Counts
+from labsupport.sandbox.wiring import Wiring
 from labsupport.views import style
+from labsupport.views.topology import draw as draw_topology
 from labsupport.workers.journal import Event
 from support import run, succeeded
 
@@ -99,7 +101,23 @@ def scorecard(_names, _title):
     return views.scorecard(drills, "Crash test of a publisher: not judged")
 
 
-VIEWS = (sequence, matrix, counters, bars, sweep, timeline, progress)
+def topology(names, _title):
+    """An exchange with a queue for each name, and each queue dead-letters to the next."""
+    queues = [
+        {
+            "name": name,
+            "type": "quorum",
+            "arguments": {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": following},
+        }
+        for name, following in zip(names, [*names[1:], "nowhere"], strict=True)
+    ]
+    ends = {"source": "shop", "destination_type": "queue", "arguments": {}}
+    bindings = [{**ends, "destination": name, "routing_key": name} for name in names]
+    wiring = Wiring.of({}, [{"name": "shop", "type": "topic", "arguments": {}}], queues, bindings)
+    return draw_topology(wiring, lambda queues: dict.fromkeys(queues, Counts(100_000, 1, 2)))
+
+
+VIEWS = (topology, sequence, matrix, counters, bars, sweep, timeline, progress)
 EXTREMES = [
     *product(VIEWS, ["short"], [1, 40]),
     *product([*VIEWS, journey], ["long", "wide", "chinese"], [12]),
@@ -110,6 +128,7 @@ CASES = [
         [matrix, counters, bars, sweep, timeline, progress, journey, scorecard], ["long"], [2]
     ),
     (sequence, "long", 4),
+    (topology, "long", 4),
     *(pytest.param(*case, marks=pytest.mark.slow) for case in EXTREMES),
 ]
 
@@ -137,7 +156,7 @@ def assert_legible(picture, drawn):
     assert not [(a, b) for (a, one), (b, other) in combinations(cores, 2) if one.overlaps(other)]
 
 
-@pytest.mark.filterwarnings("error")  # matplotlib warns of each character that it draws as a box.
+@pytest.mark.filterwarnings("error:Glyph")  # Given for each character that is drawn as a box.
 @pytest.mark.parametrize(("view", "kind", "count"), CASES)
 def test_no_text_is_tiny_clipped_or_on_another(drawn, tmp_path, view, kind, count):
     names = [NAMES[kind](number) for number in range(count)]

@@ -338,11 +338,11 @@ def test_a_learners_text_stays_text(lab, channel, tmp_path):
 def test_in_any_layout_no_box_lies_on_another_or_under_a_line(sizes, ends):
     pairs = [(a % len(sizes), b % len(sizes), width) for a, b, width in ends]
     lines = [layout.Line(a, b, (width, 0.14), words=width) for a, b, width in pairs if a != b]
-    found = layout.arrange(dict(enumerate(sizes)), lines, 6.9, clients=[0])
+    found = layout.arrange(dict(enumerate(sizes)), lines, 6.25, clients=[0])
     if not found:
         assert len(lines) > 4
         return
-    assert found.size[0] <= 6.9
+    assert found.size[0] <= 6.25
 
     def is_on(box, point, size=(0, 0)):
         centre = found.centres[box]

@@ -49,6 +49,12 @@ def test_too_much_to_draw_is_refused_with_the_limit(lab):
         views.timeline([])
 
 
+def test_a_queue_shows_the_ttl_and_the_limits_that_are_in_force(lab):
+    declare(lab, "q", message_ttl=5000, max_length=10)
+    lab.set_policy("short", "^q$", {"max-length": 3})
+    lab.wait_until(lambda: "queue q: 0 ready, TTL 5,000 ms, limit 3" in lab.topology().text)
+
+
 def test_the_matrix_counts_copies():
     picture = views.delivery_matrix(["a", "b"], {"one": ["a", "a"], "two": [b"a"]})
     assert picture.text == "a: one=2 copies, two=1 copy\nb: nowhere"
@@ -74,14 +80,12 @@ def test_an_alternate_exchange_from_a_policy_is_drawn(lab):
     assert "shop -> leftovers: unroutable" in lab.topology().text
 
 
-def test_a_long_chain_is_refused_and_a_part_of_it_is_drawn(lab):
+def test_a_long_chain_is_drawn_downwards_and_so_is_a_part_of_it(lab):
     for n in range(28):
         declare(lab, f"wait-{n}", dead_letter_exchange="", dead_letter_routing_key=f"wait-{n + 1}")
-    with pytest.raises(LabError, match=r"too long to read.*around="):
-        lab.topology()
+    assert lab.topology().width <= 600
     part = lab.topology(around="wait-7")
     assert re.findall(r"queue (\S+):", part.text) == ["wait-6", "wait-7", "wait-8"]
-    assert part.width < 1200
     with pytest.raises(LabError, match="no queue or exchange named 'wait'"):
         lab.topology(around="wait")
 

@@ -84,6 +84,7 @@ def _run(stored: Any, path: Path) -> Any:
     for data in _shown(notebook):
         data.pop(WIDGET_VIEW, None)  # With no kernel behind it, it would hide its picture.
         if PNG in data:
+            data.pop("text/html", None)  # A replay's player is large, and GitHub cannot run it.
             data[PNG] = known.get(_pixels(data[PNG]), data[PNG])
     return notebook
 

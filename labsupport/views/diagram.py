@@ -1,9 +1,8 @@
 """Boxes joined by arrows: what the topology and the replay both stand on."""
 
 import math
-import textwrap
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from labsupport.errors import LabError
@@ -11,9 +10,9 @@ from labsupport.sandbox.wiring import CLIENT, REST, Edge, Key, Wiring, plain_nam
 from labsupport.views import layout, style
 
 MAX_BOXES = 60
-MAX_INCHES = 6.9
-"""Its smallest text is then 10 pixels high in a picture 600 wide."""
-TITLE, DETAIL, LINE = 9.5, 8.5, 0.165
+LINE = 0.165
+TITLE: Any = {"size": 9.5, "weight": "bold"}
+DETAIL: Any = {"size": 8.5}
 LOOKS: dict[str, dict[str, Any]] = {
     "exchange": {"rounding": 0.2},
     CLIENT: {"rounding": 0.08, "facecolor": "white"},
@@ -27,16 +26,6 @@ class Box:
     colour: str
     tray: layout.Size = (0, 0)
     """Room under the text."""
-
-    @property
-    def lines(self) -> list[tuple[str, float]]:
-        details = [(line, DETAIL) for each in self.details for line in _wrap(each, 22)]
-        return [(line, TITLE) for line in _wrap(self.title, 20)] + details
-
-    @property
-    def size(self) -> layout.Size:
-        widths = (_width(text, size) * (1.13 if size == TITLE else 1) for text, size in self.lines)
-        return max(*widths, self.tray[0]) + 0.2, LINE * len(self.lines) + self.tray[1] + 0.16
 
 
 def box_for(key: Key, wiring: Wiring, figures: Sequence[str] = ()) -> Box:
@@ -64,58 +53,55 @@ class Diagram:
     """`way_out` tells the reader what to do if it cannot be drawn."""
 
     def __init__(self, boxes: Mapping[Key, Box], edges: Sequence[Edge], way_out: str) -> None:
-        self.boxes = dict(boxes)
-        for key in (edge.source for edge in edges if edge.source == edge.target):
-            self.boxes[key] = replace(boxes[key], details=[*boxes[key].details, "leads to itself"])
-        self.edges = [edge for edge in edges if edge.source != edge.target]
-        self._labels = [_wrap(label_of(edge), 16, most=4) for edge in self.edges]
+        self.boxes, self.edges = boxes, [edge for edge in edges if edge.source != edge.target]
+        titles = style.fit({box.title for box in boxes.values()}, 1.65, 3, **TITLE)
+        details = style.fit({each for b in boxes.values() for each in b.details}, 1.5, 3, **DETAIL)
+        labels = style.fit(map(label_of, self.edges), 1.15, 4, **DETAIL)
+        loops = {edge.source for edge in edges if edge.source == edge.target}
+        self._labels = [labels[label_of(edge)] for edge in self.edges]
+        self._lines: dict[Key, list[tuple[str, Any]]] = {}
+        self.sizes: dict[Hashable, layout.Size] = {}
+        for key, box in boxes.items():
+            notes = [*map(details.__getitem__, box.details), *["leads to itself"] * (key in loops)]
+            texts = [(titles[box.title], TITLE), *((note, DETAIL) for note in notes)]
+            own = self._lines[key] = [(n, font) for text, font in texts for n in text.split("\n")]
+            width = max(box.tray[0], *(style.text_width(text, **font) for text, font in own))
+            self.sizes[key] = width + 0.22, LINE * len(own) + box.tray[1] + 0.16
         lines = [
-            layout.Line(edge.source, edge.target, _label_size(label), edge.kind, label_of(edge))
+            layout.Line(edge.source, edge.target, _size_of(label), edge.kind, label)
             for edge, label in zip(self.edges, self._labels, strict=True)
         ]
-        sizes: dict[Hashable, layout.Size] = {key: box.size for key, box in self.boxes.items()}
-        found = layout.arrange(sizes, lines, MAX_INCHES, [k for k in boxes if k[0] == CLIENT])
+        found = layout.arrange(self.sizes, lines, style.WIDTH, [k for k in boxes if k[0] == CLIENT])
         if not found:
             raise LabError(f"{len(edges)} arrows are too many to read in one picture. {way_out}")
         self.layout = found
 
     def text_places(self, key: Key) -> list[layout.Point]:
-        (x, y), box = self.layout.centres[key], self.boxes[key]
-        return [(x, y - box.size[1] / 2 + 0.09 + LINE * (n + 0.5)) for n in range(len(box.lines))]
+        x, y = self.layout.centres[key]
+        top = y - self.sizes[key][1] / 2 + 0.09
+        return [(x, top + LINE * (number + 0.5)) for number in range(len(self._lines[key]))]
 
     def paint(self, axes: Any, faded: Sequence[Edge] = ()) -> None:
         """On bare axes, at their top left."""
         for key, box in self.boxes.items():
-            (x, y), (width, height) = self.layout.centres[key], box.size
             look = LOOKS.get(key[0], {"rounding": 0.02})
-            style.box(axes, x, y, width, height, box.colour, **look)
-            for place, (text, size) in zip(self.text_places(key), box.lines, strict=True):
-                weight = "bold" if size == TITLE else "normal"
-                style.label(axes, *place, text, size=size, weight=weight)
-        for edge, label, route, spot in zip(
-            self.edges, self._labels, self.layout.routes, self.layout.labels, strict=True
-        ):
+            style.box(axes, *self.layout.centres[key], *self.sizes[key], box.colour, **look)
+            for place, (text, font) in zip(self.text_places(key), self._lines[key], strict=True):
+                style.label(axes, *place, text, **font)
+        for edge, route in zip(self.edges, self.layout.routes, strict=True):
             colour = style.INK if edge.kind == "binding" else style.DEAD_LETTER
-            colour = style.RULE if edge in faded else colour
+            colour, level = (style.RULE, 1) if edge in faded else (colour, 2)
             dashes = "-" if edge.kind == "binding" else (0, (3, 1.5))
-            axes.plot(*zip(*route, strict=True), color=colour, linewidth=1.1, linestyle=dashes)
-            style.arrow(axes, _just_before(route), route[-1], colour, zorder=2)
-            backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            style.label(axes, *spot, "\n".join(label), size=DETAIL, bbox=backing)
+            look = {"color": colour, "linewidth": 1.1, "linestyle": dashes, "zorder": level}
+            axes.plot(*zip(*route, strict=True), **look)
+            style.arrow(axes, _just_before(route), route[-1], colour, zorder=level)
+        backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+        for spot, label in dict(zip(self.layout.labels, self._labels, strict=True)).items():
+            style.label(axes, *spot, label, bbox=backing, **DETAIL)
 
 
-def _wrap(text: str, length: int, most: int = 3) -> list[str]:
-    """Past `most` lines it loses its middle, since names that are alike differ at an end."""
-    lines = textwrap.wrap(style.shorten(text, 1000), length)
-    return lines if len(lines) <= most else [*lines[: most - 1], f"…{text[1 - length :]}"]
-
-
-def _width(text: str, size: float) -> float:
-    return style.text_width(text) * size / TITLE
-
-
-def _label_size(lines: list[str]) -> layout.Size:
-    return max((_width(line, DETAIL) for line in lines), default=0), 0.14 * len(lines)
+def _size_of(label: str) -> layout.Size:
+    return style.text_width(label, **DETAIL), 0.15 * style.lines(label) * bool(label)
 
 
 def _just_before(route: list[layout.Point]) -> list[float]:

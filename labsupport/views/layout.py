@@ -25,7 +25,7 @@ class Line(NamedTuple):
     label: Size
     look: Hashable = None
     words: Hashable = None
-    """Lines of one look share a lane from their source. With the same words, into a target."""
+    """Lines of one look may share a lane, and those that join with the same words a label."""
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,15 @@ class _Grid:
         self._fill()
 
     def too_broad(self, limit: float) -> list[Hashable]:
-        """The boxes of the first layer that is, or those under its labels."""
+        """The boxes of the first layer that is, or those whose labels it holds."""
         for number, layer in enumerate(self._layers):
             if _breadth(layer) > limit:
-                boxes = [k for k in self._order if self._cells[k].layer == number + number % 2]
-                return boxes or [None]
+                owners = {
+                    key
+                    for key, cell in (*self._cells.items(), *self._labels)
+                    if cell.layer == number
+                }
+                return [key for key in self._order if key in owners] or [None]
         return []
 
     def push_down(self, key: Hashable) -> None:
@@ -169,7 +173,7 @@ class _Grid:
                 route if ends[0] == line.source else route[::-1]
                 for route, ends, line in zip(routes, self._ends, self._lines, strict=True)
             ],
-            [self._point(mean(spans[chain[-2].layer]), chain[-2].place) for chain in self._chains],
+            [self._point(mean(spans[cell.layer]), cell.place) for _, cell in self._labels],
         )
 
     def _fill(self) -> None:
@@ -178,25 +182,32 @@ class _Grid:
             after = [self._cells[first].layer + 2 for first, last in self._ends if last == key]
             self._cells[key] = self._cell(max([self._earliest[key], *after]), self._boxes[key])
         shared: dict[Hashable, _Cell] = {}
-        alike = Counter((line.target, line.look, line.words) for line in self._lines)
-        self._chains = []
-        for number, ((first, last), line) in enumerate(zip(self._ends, self._lines, strict=True)):
+        leaving = Counter((line.source, line.look) for line in self._lines)
+        arriving = Counter((line.target, line.look) for line in self._lines)
+        self._chains: list[list[_Cell]] = []
+        self._labels: list[tuple[Hashable, _Cell]] = []
+        for (first, last), line in zip(self._ends, self._lines, strict=True):
             start, end = self._cells[first], self._cells[last]
-            into, is_forward = (line.target, line.look, line.words), first == line.source
-            # Where lines part they keep their own labels, and where they join they have one.
-            label = into if is_forward and alike[into] > 1 else number
-            lane = (first, line.look) if is_forward and label == number else label
-            chain = [start]
-            for layer in range(start.layer + 1, end.layer - 1):
-                chain.append(shared.setdefault((lane, layer), _Cell(layer, 0, LANE)))
-            cell = self._cell(end.layer - 1, line.label)
-            self._chains.append([*chain, shared.setdefault((label, cell.layer), cell), end])
+            # Lines share a lane at their busier end, and have their labels at the other.
+            joins = arriving[line.target, line.look] > leaving[line.source, line.look]
+            owner, hub = line[:2] if joins else line[1::-1]
+            lane = (hub, line.look, joins, first == line.source)
+            layers = range(start.layer + 1, end.layer)
+            spot = layers[0] if owner == first else layers[-1]
+            label = self._cell(spot, line.label)
+            label = shared.setdefault((lane, spot, line.words, joins or owner), label)
+            cells = (
+                label if n == spot else shared.setdefault((lane, n), _Cell(n, 0, LANE))
+                for n in layers
+            )
+            self._chains.append([start, *cells, end])
+            self._labels.append((owner, label))
         for one, other in dict.fromkeys(pair for each in self._chains for pair in pairwise(each)):
             one.after.append(other)
             other.before.append(one)
-        cells = [*self._cells.values(), *shared.values()]
-        depth = max(cell.layer for cell in cells) + 1
-        self._layers = [[cell for cell in cells if cell.layer == n] for n in range(depth)]
+        every = [*self._cells.values(), *shared.values()]
+        depth = max(cell.layer for cell in every) + 1
+        self._layers = [[cell for cell in every if cell.layer == n] for n in range(depth)]
 
     def _cell(self, layer: int, size: Size) -> _Cell:
         return _Cell(layer, size[1], size[0]) if self._downwards else _Cell(layer, *size)

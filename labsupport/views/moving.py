@@ -3,7 +3,6 @@
 import html
 import math
 import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -54,7 +53,7 @@ def animate(
 ) -> str:
     """`stage` is matplotlib's SVG of this size in inches."""
     clock = _Clock(len(captions))
-    wrapped = [textwrap.wrap(caption, int(size[0] * 12.2)) for caption in captions]
+    wrapped = [style.wrap(caption, size[0] - 0.3, size=10.5).split("\n") for caption in captions]
     width, top = size[0] * POINTS, size[1] * POINTS
     height = top + LINE * max(map(len, wrapped)) + 12
     parts = [_token(track, clock) for track in tracks]

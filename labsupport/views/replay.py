@@ -2,9 +2,7 @@
 
 import base64
 import html
-import io
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -82,8 +80,7 @@ def draw(story: Story) -> Replay:
         diagram.paint(axes, idle)
         for number, line in enumerate(names, 1):
             style.label(axes, 0.13, height + 0.15 + 0.17 * number, line, ha="left", size=8.5)
-        stage = io.StringIO()
-        axes.figure.savefig(stage, format="svg", facecolor="white")
+        stage = style.as_svg(axes)
         _paint_ending(axes, ending, diagram, marks)
         for x, words, colour in _key([ending]):
             _paint_dot(axes, (x, height + 0.1), 0.06, colour)
@@ -92,7 +89,7 @@ def draw(story: Story) -> Replay:
     captions = [style.shorten(story.script.caption(step), 400) for step in steps]
     tracks = _tracks(steps, [dict(_places(trays, diagram)) for trays in scenes], diagram)
     key = [((x, height + 0.1), words, colour) for x, words, colour in _key(scenes)]
-    svg = moving.animate(stage.getvalue(), size, key, tracks, marks, captions)
+    svg = moving.animate(stage, size, key, tracks, marks, captions)
     return Replay(still.png, still.text, svg, captions)
 
 
@@ -169,7 +166,7 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
 def _places(trays: Trays, diagram: Diagram) -> Iterator[tuple[object, Point]]:
     for key, tray in trays.items():
         (x, y), box = diagram.layout.centres[key], diagram.boxes[key]
-        left, top = x - box.tray[0] / 2, y + box.size[1] / 2 - 0.06 - box.tray[1]
+        left, top = x - box.tray[0] / 2, y + diagram.sizes[key][1] / 2 - 0.06 - box.tray[1]
         for number, move in enumerate(tray):
             row, column = divmod(number, SLOTS_A_ROW)
             yield move.token, (left + SLOT * (column + 0.5), top + SLOT * (row + 0.5))
@@ -200,9 +197,13 @@ def _tracks(
 
 def _names(script: Script, width: float) -> list[str]:
     """Lines that say which message each label stands for."""
-    entries = (f"{label}: {style.shorten(name)}" for name, label in script.labels.items())
-    unbreakable = "    ".join(entry.replace(" ", "\xa0") for entry in entries)
-    lines = textwrap.wrap(unbreakable, int(width * 14), break_on_hyphens=False)
+    lines: list[str] = []
+    for name, short in style.fit(script.labels, 2.4, size=8.5).items():
+        entry = f"{script.labels[name]}: {short}    "
+        if lines and style.text_width(lines[-1] + entry, size=8.5) < width - 0.2:
+            lines[-1] += entry
+        else:
+            lines.append(entry)
     return [] if script.names_say_labels else lines
 
 
@@ -216,9 +217,15 @@ def _paint_ending(axes: Any, trays: Trays, diagram: Diagram, marks: list[moving.
         )
         style.label(axes, x, y + 0.008, move.label, size=8.3, **look)
     for mark in marks:
-        backing = {"facecolor": style.FAULT, "linewidth": 0, "pad": 1.5}
+        backing = {"facecolor": style.FAULT, "linewidth": 0, "pad": 1}
         style.label(
-            axes, *mark.place, mark.word, color="white", weight="bold", size=8.5, bbox=backing
+            axes,
+            *mark.place,
+            f"   {mark.word}   ",
+            color="white",
+            weight="bold",
+            size=8.5,
+            bbox=backing,
         )
 
 
@@ -229,7 +236,7 @@ def _key(scenes: list[Trays]) -> Iterator[tuple[float, str, str | None]]:
     for state in (state for state in [*COLOURS, "passed on"] if state in states):
         words = state.replace("passed on", "was here")
         yield x, words, COLOURS.get(state)
-        x += 0.3 + style.text_width(words) * 0.9
+        x += 0.32 + style.text_width(words, size=8.5)
 
 
 def _paint_dot(axes: Any, place: Point, radius: float, colour: str | None) -> None:

@@ -114,8 +114,24 @@ def render(axes: Any, text: str) -> Picture:
     image = Image.frombuffer("RGBA", pixels.shape[1::-1], pixels).convert("RGB")
     png = io.BytesIO()
     # A palette more than halves the file. The quicker octree would take light grey for white.
-    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png")
     return Picture(png.getvalue(), text)
+
+
+def as_svg(axes: Any) -> str:
+    """What bare axes hold so far. Call inside `canvas`."""
+    for each in axes.texts:
+        _set_fonts(each)
+    svg = io.StringIO()
+    axes.figure.savefig(svg, format="svg", facecolor="white")
+    return svg.getvalue()
+
+
+def warm_up() -> None:
+    """Load all that a first picture needs."""
+    with canvas(0.1, 0.1, bare=True) as axes:
+        label(axes, 0, 0, "a")
+        render(axes, as_svg(axes))
 
 
 def _set_fonts(text: Any) -> None:
