@@ -26,6 +26,11 @@ from labsupport.waiting import WaitTimeoutError, poll, unchanged_for
 
 ORDERS, DECLINED = 1300, 1
 SLOW_BANK, BAD_CARD = 42, 777
+# A remark and no refusal: saved answers may do this, as the solution once did.
+NO_DELAY = (
+    "\nOne gap is left: your retry came at once. A bank that is down for a second "
+    "would use up all of an order's attempts, so let the order wait in a queue."
+)
 
 
 def _audit(tally: Tally) -> str:
@@ -253,6 +258,8 @@ def consume(lab: Lab, answer: Answer) -> str:
     ids = [e.details["message_id"] for e in lab.events("begun")]
     wanted_ids = {f"order-{order}" for order in (1, SLOW_BANK, BAD_CARD)}
     expect("The IDs that `handle` saw, retries included:", set(ids), wanted_ids)
+    tries = [e.time for e in lab.events("begun") if e.id == SLOW_BANK]
+    remark = NO_DELAY if tries[-1] - tries[0] < 0.05 else ""
     worker.kill()
 
     link = lab.link(record=False)
@@ -292,4 +299,4 @@ def consume(lab: Lab, answer: Answer) -> str:
     link.resume()
     _place(lab, 3)
     _follow(lab, 3, "The broker cancelled your consumer, and then an order came.")
-    return _audit(storm(lab, ORDERS, consumer=answer))
+    return _audit(storm(lab, ORDERS, consumer=answer)) + remark

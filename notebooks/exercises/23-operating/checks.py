@@ -45,10 +45,10 @@ def _billing_login(lab: Lab, rights: object) -> Address:
     return dataclasses.replace(lab.address, user="billing", password=password)
 
 
-def _may(login: Address, call: str, name: str) -> bool:
+def _may(login: Address, call: str, *names: str) -> bool:
     with brief_channel(login) as channel:
         try:
-            getattr(channel, call)(name)
+            getattr(channel, call)(*names)
         except ChannelClosedByBroker as refusal:
             if refusal.reply_code != 403:
                 raise
@@ -78,6 +78,11 @@ def billing_permissions(lab: Lab, answer: Answer) -> str:
         )
     writable = [exchange for exchange in exchanges if _may_publish(login, exchange)]
     expect("Billing could publish to:", writable, ["mail"])
+    if any(_may(login, "queue_bind", queue, "mail") for queue in OWN_QUEUES):
+        raise WrongError(
+            "Billing bound a queue of its own to 'mail', and would get everyone's "
+            "mail. A bind takes write on the queue, and read on the exchange."
+        )
     deleted = [queue for queue in queues if _may(login, "queue_delete", queue)]
     deleted += [name for name in exchanges if _may(login, "exchange_delete", name)]
     expect("Billing could delete:", deleted, [])
