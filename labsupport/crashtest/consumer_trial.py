@@ -7,7 +7,7 @@ from typing import Self
 
 from labsupport.crashtest import causes
 from labsupport.crashtest.causes import Cause
-from labsupport.crashtest.orders import Orders
+from labsupport.crashtest.orders import Orders, progress_of
 from labsupport.crashtest.report import DrillResult, FlawError, NotPlacedError
 from labsupport.crashtest.stage import Stage
 from labsupport.link import wire
@@ -106,23 +106,27 @@ class ConsumerTrial:
     def settle(self, quiet: float = 0.2) -> None:
         """Wait until the queue is empty, and the program holds nothing."""
         exits_so_far: dict[int, int] = {}
+        progress, unsettled = (0, 0), list[str]()
         # A quorum queue's Unacked is a tick old, so wait longer while the wire has loose ends.
-        quiets = [unchanged_for(seconds, self.orders.progress) for seconds in (quiet, 1.5)]
+        quiets = [unchanged_for(seconds, lambda: progress) for seconds in (quiet, 1.5)]
 
         def is_at_rest() -> bool:
-            for id, trips in self.orders.trips().items():
-                if len(trips) > MOST_DELIVERIES:
+            nonlocal progress, unsettled
+            trips = self.orders.trips()
+            progress, unsettled = progress_of(trips), self._unsettled(trips)
+            for id, each in trips.items():
+                if len(each) > MOST_DELIVERIES:
                     raise FlawError(causes.REQUEUE_LOOP, id)
-            exits, (_, settled) = len(self.program.exits), self.orders.progress()
+            exits, (_, settled) = len(self.program.exits), progress
             if exits - exits_so_far.setdefault(settled, exits) >= MOST_CRASHES:
                 raise FlawError(causes.CRASH_LOOP, self.orders.poison, self.stage.output())
-            is_quiet = [each() for each in quiets][bool(self._unsettled())]
+            is_quiet = [each() for each in quiets][bool(unsettled)]
             return is_quiet and getattr(self.stage.counts(), "total", None) == 0
 
-        if not self.rig.wait(is_at_rest, self.orders.progress):
+        if not self.rig.wait(is_at_rest, lambda: progress):
             is_held = getattr(self.stage.counts(), "unacked", 0)
             cause = causes.NEVER_SETTLED if is_held else causes.NEVER_BACK
-            raise FlawError(cause, next(iter(self._unsettled()), ""), self.stage.output())
+            raise FlawError(cause, next(iter(unsettled), ""), self.stage.output())
 
     def await_effects(self) -> Counter[str]:
         """How often each ID has had its effect, once all have or no more are coming."""
@@ -140,9 +144,21 @@ class ConsumerTrial:
             self.rig.wait(is_complete, lambda: done.total(), patience)
         return done
 
-    def _unsettled(self) -> list[str]:
-        trips, is_auto_ack = self.orders.trips().items(), self.is_auto_ack
-        return [id for id, each in trips if not (each and (is_auto_ack or each[-1].is_settled))]
+    def require_single_effects(self) -> None:
+        """While there has been no fault, a doubled effect is the effects command's doing."""
+        done = self.await_effects()
+        for id, trips in self.orders.trips().items():
+            if done[id] > len(trips) == 1:
+                raise self.stage.cannot_judge(
+                    f"The message {id} was delivered once, and the effects command shows it "
+                    f"{done[id]} times. Have that print one line for each time the work was done."
+                )
+
+    def _unsettled(self, trips: dict[str, list[wire.Trip]]) -> list[str]:
+        is_auto_ack = self.is_auto_ack
+        return [
+            id for id, each in trips.items() if not (each and (is_auto_ack or each[-1].is_settled))
+        ]
 
     def _await_subscription(self) -> None:
         stage, since = self.stage, self.program.started_at[-1]
@@ -195,11 +211,6 @@ class ConsumerTrial:
             f"Not done, and still in {queue}: {kept[queue]}." for queue in sorted(kept)
         )
         result.undone, trips = kept.total(), orders.trips()
-        if result.drill == "backlog" and twice and len(trips[twice[0]]) == 1:
-            raise self.stage.cannot_judge(
-                f"The message {twice[0]} was delivered once, and the effects command shows it "
-                f"{done[twice[0]]} times. Have that print one line for each time the work was done."
-            )
         if orders.poison and not result.cause:
             place = places.get(orders.poison)
             result.notes.append(f"The bad message is in {place or 'no queue any more'}.")

@@ -63,6 +63,7 @@ def backlog(trial: ConsumerTrial) -> None:
     with trial.program.frozen():
         trial.hand_over(2 * BATCH)
     trial.settle()
+    trial.require_single_effects()
     if any(not (each.is_bounded or each.auto_ack) for each in trial.subscriptions()):
         raise FlawError(causes.NO_PREFETCH)
 

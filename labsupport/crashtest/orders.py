@@ -12,6 +12,12 @@ from labsupport.link.wire import Trip
 from labsupport.messaging import ConfirmedPublisher
 
 
+def progress_of(trips: dict[str, list[Trip]]) -> tuple[int, int]:
+    """How many deliveries there have been, and how many of them are settled."""
+    deliveries = [trip for each in trips.values() for trip in each]
+    return len(deliveries), sum(trip.is_settled for trip in deliveries)
+
+
 class Orders:
     def __init__(self, stage: Stage, samples: Sequence[str], exchange: str, key: str) -> None:
         self._stage, self._samples, self._exchange, self._key = stage, samples, exchange, key
@@ -67,9 +73,7 @@ class Orders:
         return found
 
     def progress(self) -> tuple[int, int]:
-        """How many deliveries there have been, and how many of them are settled."""
-        trips = [trip for each in self.trips().values() for trip in each]
-        return len(trips), sum(trip.is_settled for trip in trips)
+        return progress_of(self.trips())
 
     def effects(self) -> Counter[str]:
         return Counter(id for line in self._stage.effects() for id in self._ids_in(line))
