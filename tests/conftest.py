@@ -1,5 +1,6 @@
 import re
 
+import ipc_kernels  # noqa: F401
 import pytest
 from hypothesis import settings
 
@@ -11,6 +12,38 @@ from support import stock_node
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# These start first, then the lessons, so that the run ends on short modules with every worker busy.
+LONGEST = [
+    "test_releases",
+    "test_lessons_elsewhere",
+    "test_crashtest_verdicts",
+    "test_laptop",
+    "test_lessons_broken",
+    "test_exercises",
+]
+BOOT_A_NODE = {"private_lab", "node", "stock"}
+"""A test with one of these fixtures is slow, with no need of a mark."""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "alone: a slow test that runs after the rest, by itself")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
+def pytest_collection_modifyitems(items):
+    """One xdist worker runs all of a notebook or a module, unless its tests name other groups."""
+
+    def turn(item):
+        name = item.path.stem
+        return LONGEST.index(name) if name in LONGEST else len(LONGEST) + name.startswith("test_")
+
+    for item in items:
+        if BOOT_A_NODE.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=turn)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from PIL import Image
 import labsupport
 from support import ROOT, nbval, rabbitlab, succeeded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def lesson(broker, tmp_path):

@@ -1,5 +1,6 @@
 import json
 import socket
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,11 +10,19 @@ from labsupport import ConfirmedPublisher, LabError
 from labsupport.broker import discovery, install
 from labsupport.broker.node import free_port
 from labsupport.sandbox.vhost import ALL_RIGHTS
-from support import PASSWORD, api_of, rabbitlab, stock_node, succeeded
+from support import PASSWORD, api_of, rabbitlab, run, stock_node, succeeded
+
+# The command, but for its slow import of every package, which the first test has.
+DOCTOR = """
+from labsupport.cli import main
+from labsupport.tools import doctor
+doctor.PACKAGES = "sys"
+main()
+"""
 
 
 def diagnosis(url, **changes):
-    done = rabbitlab("doctor", RABBITLAB_URL=url, **changes)
+    done = run(sys.executable, "-c", DOCTOR, "doctor", RABBITLAB_URL=url, **changes)
     assert done.returncode == 1 and not done.stderr and PASSWORD not in done.stdout
     (failure,) = (line for line in done.stdout.splitlines() if line.startswith("FAIL"))
     return failure

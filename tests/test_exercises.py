@@ -1,4 +1,5 @@
 import ast
+import functools
 
 import nbformat
 import pytest
@@ -8,8 +9,10 @@ from labsupport.learning.lessons import find_lesson, lessons
 from support import EXERCISES, facts
 
 REASON = "# Refused with: "
+QUICK = lessons()[:6]  # From RPC on, checks spend long in waiting out a wrong answer.
 
 
+@functools.cache
 def stubs(lesson):
     """The source of each exercise's function, as the learner first sees it."""
     cells = nbformat.read(lesson, as_version=4).cells
@@ -40,40 +43,51 @@ def test_each_exercise_has_two_right_answers_and_three_different_mistakes(lesson
         assert len({*map(reason_for, folder.glob(f"{name}.mistake*.py"))}) >= 3, name
 
 
+@pytest.fixture(scope="module")
+def lab(broker, request):
+    """A lesson's exercises share one, and its nodes, as they do in the notebook."""
+    with labsupport.open_lab(request.param.stem, nodes=facts(request.param)["nodes"]) as lab:
+        yield lab
+
+
 @pytest.mark.parametrize(
-    ("lesson", "name"),
+    ("lab", "name"),
     [
         pytest.param(
             lesson,
             name,
             id=f"{lesson.name[:2]}-{name}",
-            marks=[pytest.mark.slow] * bool(facts(lesson)["nodes"]),
+            marks=[
+                pytest.mark.xdist_group(f"exercises-{lesson.stem}"),
+                *[pytest.mark.slow] * (lesson not in QUICK),
+            ],
         )
-        for lesson in lessons()
+        for lesson in reversed(lessons())  # The longest first.
         for name in stubs(lesson)
     ],
+    indirect=["lab"],
+    scope="module",
 )
-def test_right_answers_pass_and_each_mistake_is_refused_for_its_reason(broker, lesson, name):
-    folder = EXERCISES / lesson.stem
-    with labsupport.open_lab(lesson.stem, nodes=facts(lesson)["nodes"]) as lab:
-        stub = load(stubs(lesson)[name], name, lab)
-        # An exercise to mend starts from code that runs, and is wrong.
-        expected = "unsolved" if "NotImplementedError" in stubs(lesson)[name] else "wrong"
-        assert labsupport.check(lab, stub).status == expected
-        assert f"def {name}(" in labsupport.solution(lab, stub).data
-        for path in sorted(folder.glob(f"{name}.*.py")):
-            verdict = labsupport.check(lab, load(path.read_text(encoding="utf-8"), name, lab, path))
-            is_mistake = ".mistake" in path.name
-            assert verdict.status == ("wrong" if is_mistake else "solved"), (path.name, verdict)
-            if is_mistake:
-                assert reason_for(path) in " ".join(verdict.message.split()), path.name
+def test_right_answers_pass_and_each_mistake_is_refused_for_its_reason(lab, name):
+    source = stubs(find_lesson(lab.lesson))[name]
+    stub = load(source, name, lab)
+    # An exercise to mend starts from code that runs, and is wrong.
+    expected = "unsolved" if "NotImplementedError" in source else "wrong"
+    assert labsupport.check(lab, stub).status == expected
+    assert f"def {name}(" in labsupport.solution(lab, stub).data
+    for path in sorted((EXERCISES / lab.lesson).glob(f"{name}.*.py")):
+        verdict = labsupport.check(lab, load(path.read_text(encoding="utf-8"), name, lab, path))
+        is_mistake = ".mistake" in path.name
+        assert verdict.status == ("wrong" if is_mistake else "solved"), (path.name, verdict)
+        if is_mistake:
+            assert reason_for(path) in " ".join(verdict.message.split()), path.name
 
 
 def test_a_renamed_function_and_a_refusal_by_the_broker_are_explained(broker):
     def tell_warehouse(channel, text):
         channel.queue_declare("warehouse")
 
-    with labsupport.open_lab(find_lesson("00").stem) as lab:
+    with labsupport.open_lab("00-renamed") as lab:
         with pytest.raises(labsupport.LabError, match="are: tell_warehouse"):
             labsupport.check(lab, lambda channel, text: None)
         assert "with durable=True" in labsupport.check(lab, tell_warehouse).message

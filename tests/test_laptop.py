@@ -71,6 +71,17 @@ def home(tmp_path, monkeypatch):
     shutil.rmtree(path, ignore_errors=True)
 
 
+@pytest.fixture(scope="module")
+def programs():
+    return install.ensure_installed()
+
+
+@pytest.fixture
+def installed_home(programs, home):
+    """For the tests that are not about the install, and leave it as it is."""
+    install.prefix().symlink_to(programs)
+
+
 @slow
 def test_eight_kernels_at_once_share_one_private_loopback_broker(home):
     stray = {"RABBITMQ_NODENAME": "x@y", "RABBITMQ_NODE_PORT": "1", "ERL_FLAGS": "-bad flag"}
@@ -151,7 +162,7 @@ def test_the_compose_file_agrees_with_the_code():
 
 
 @slow
-def test_a_borrowed_broker_stops_unless_someone_else_uses_it(home):
+def test_a_borrowed_broker_stops_unless_someone_else_uses_it(installed_home):
     succeeded(rabbitlab("doctor"))
     assert rabbitlab("broker", "status").returncode == 1
     script = f"""
@@ -169,7 +180,7 @@ other.kill()
 
 @slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
-def test_serving_a_room_is_explicit_and_ends_with_the_classroom(home):
+def test_serving_a_room_is_explicit_and_ends_with_the_classroom(installed_home):
     create = ("classroom", "create", "--seats", 1, "--json")
     assert "127.0.0.2" not in succeeded(rabbitlab(*create))
     assert "IPv4 address" in rabbitlab(*create, "--serve", "0.0.0.0").stderr
@@ -226,7 +237,7 @@ def lab_with_file_limit(limit, *arguments):
 
 
 @slow
-def test_a_low_limit_on_open_files_is_raised_or_else_named(home):
+def test_a_low_limit_on_open_files_is_raised_or_else_named(installed_home):
     succeeded(lab_with_file_limit("-Sn 256", "classroom", "create", "--seats", 100))
     succeeded(rabbitlab("classroom", "remove"))
     succeeded(rabbitlab("broker", "stop"))
@@ -258,7 +269,7 @@ def test_a_node_is_known_without_a_clock(stock, monkeypatch):
 
 
 @slow
-def test_three_quick_interrupts_stop_everything_and_no_kernel_warns(home, tmp_path):
+def test_three_quick_interrupts_stop_everything_and_no_kernel_warns(installed_home, tmp_path):
     with jupyter_lab(tmp_path) as (server, url):
         assert any("is ready" in line for line in server.stdout)
         api = httpx.Client(base_url=f"{url}/api", params={"token": "test"}, trust_env=False)

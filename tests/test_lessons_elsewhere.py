@@ -75,7 +75,12 @@ def test_in_a_seat_on_a_stock_broker_each_cell_runs_twice_and_nothing_is_left(
 
 
 @pytest.mark.parametrize(
-    "lesson", sorted({*lessons()} - {*ON_ANY_BROKER}), ids=lambda path: path.stem
+    "lesson",
+    [
+        pytest.param(lesson, id=lesson.stem, marks=pytest.mark.xdist_group(f"twice-{lesson.stem}"))
+        for lesson in lessons()
+        if lesson not in ON_ANY_BROKER
+    ],
 )
 def test_on_private_nodes_each_cell_runs_twice_and_nothing_is_left(broker, tmp_path, lesson):
     succeeded(nbval(with_each_cell_twice(lesson), tmp_path))
@@ -88,6 +93,7 @@ def test_as_an_administrator_a_lesson_touches_nothing_else(seats, elsewhere, tmp
     assert belongings(elsewhere) == before
 
 
+@pytest.mark.alone
 def test_30_seats_run_lesson_04_at_once(seats, tmp_path):
     notebook = nbformat.read(find_lesson("04"), as_version=4)
     outputs = [output for cell in notebook.cells[2:] for output in cell.get("outputs", ())]

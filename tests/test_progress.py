@@ -43,6 +43,7 @@ def solved(folder):
     return {row["lesson"]: row["solved"] for row in Progress(folder).rows() if row["solved"]}
 
 
+@pytest.mark.slow
 def test_a_learners_verdict_is_recorded_and_a_test_runs_is_not(broker, folder):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(SOLVE)])
     succeeded(nbval(notebook, folder))

@@ -20,12 +20,14 @@ def saved(name):
     return nbformat.reads((WORKSPACE / name).read_text(encoding="utf-8"), as_version=4)
 
 
-# The others have the very code that today's lesson has, and that is run anyway.
-CHANGED_SINCE = [
-    path.name
-    for path in WORKSPACE.iterdir()
-    if code_of(saved(path.name)) != code_of(nbformat.read(find_lesson(path.name), 4))
-]
+def is_run_anyway(name):
+    """Today's lesson has the very same code, with at most some more before its closing cell."""
+    *then, closing = code_of(saved(name))
+    today = code_of(nbformat.read(find_lesson(name), 4))
+    return [*today[: len(then)], today[-1]] == [*then, closing]
+
+
+CHANGED_SINCE = [path.name for path in WORKSPACE.iterdir() if not is_run_anyway(path.name)]
 
 
 @pytest.mark.parametrize("name", CHANGED_SINCE)

@@ -34,6 +34,11 @@ jobs:
         with:
           python-version: "3.11"
       - run: ./lab test ${{ matrix.options }}
+      - name: The slow tests that need nothing of Linux
+        if: runner.os == 'macOS'
+        run: |
+          ./lab test --full --help >/dev/null
+          .venv/bin/pytest -q -m slow tests/test_{authoring,classroom,consumer,crashtest,doctor,exercises,own_topology,progress,publisher,room,throughput}.py
 
   compose:
     runs-on: ubuntu-latest
