@@ -7,5 +7,12 @@ import tempfile
 
 from jupyter_client.manager import KernelManager
 
-KernelManager.transport.default_value = "ipc"
-KernelManager._ip_default = lambda _: f"{tempfile.gettempdir()}/kernel-{secrets.token_hex(6)}"
+jupyters_own = KernelManager.__init__
+
+
+def with_socket_files(manager, **options):
+    stem = f"{tempfile.gettempdir()}/kernel-{secrets.token_hex(6)}"
+    jupyters_own(manager, **options, transport="ipc", ip=stem)
+
+
+KernelManager.__init__ = with_socket_files

@@ -30,6 +30,7 @@ def python(code):
     return [sys.executable, "-c", code]
 
 
+@pytest.mark.slow
 def test_the_command_reports_a_failure_as_json_and_leaves_other_brokers_alone(lab, tmp_path):
     declare(lab, "orders")
     fill(lab, "orders", 3)
