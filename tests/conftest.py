@@ -16,11 +16,11 @@ settings.load_profile("seeded")
 # These start first, then the lessons, so that the run ends on short modules with every worker busy.
 LONGEST = [
     "test_releases",
-    "test_lessons_elsewhere",
     "test_crashtest_verdicts",
     "test_laptop",
-    "test_lessons_broken",
+    "test_lessons_elsewhere",
     "test_exercises",
+    "test_lessons_broken",
 ]
 BOOT_A_NODE = {"private_lab", "node", "stock"}
 """A test with one of these fixtures is slow, with no need of a mark."""
@@ -30,7 +30,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "alone: a slow test that runs after the rest, by itself")
 
 
-@pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     """One xdist worker runs all of a notebook or a module, unless its tests name other groups."""
 
@@ -43,7 +43,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=turn)
+    yield  # To -m and -k.
+    # A lesson on private nodes needs no second run there, if nbval compares each cell twice anyway.
+    groups = {item.get_closest_marker("xdist_group").args[0] for item in items}
+    items[:] = sorted((each for each in items if f"twice-{each.path.stem}" not in groups), key=turn)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ from labsupport.learning.lessons import find_lesson, lessons
 from support import EXERCISES, facts
 
 REASON = "# Refused with: "
-QUICK = lessons()[:6]  # From RPC on, checks spend long in waiting out a wrong answer.
 
 
 @functools.cache
@@ -50,6 +49,7 @@ def lab(broker, request):
         yield lab
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lab", "name"),
     [
@@ -57,10 +57,7 @@ def lab(broker, request):
             lesson,
             name,
             id=f"{lesson.name[:2]}-{name}",
-            marks=[
-                pytest.mark.xdist_group(f"exercises-{lesson.stem}"),
-                *[pytest.mark.slow] * (lesson not in QUICK),
-            ],
+            marks=pytest.mark.xdist_group(f"exercises-{lesson.stem}"),
         )
         for lesson in reversed(lessons())  # The longest first.
         for name in stubs(lesson)

@@ -360,6 +360,7 @@ def test_each_risk_is_found_and_its_sound_neighbour_is_not(lab):
     assert lab.drain("overruled") == list("23456")
 
 
+@pytest.mark.slow
 def test_a_large_system_stays_readable(lab):
     load(lab, **system(400, "classic"))
     with pytest.raises(LabError, match=r"too many to draw.*around=.*'hub'"):
