@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from labsupport.broker import shortcuts
 from labsupport.broker.address import MANAGEMENT_PORT_OFFSET, Address
 from labsupport.broker.home import write_private
 from labsupport.broker.install import ensure_installed
@@ -19,6 +20,9 @@ DISTRIBUTION_PORT_OFFSET = 20_000
 WITH_FILE_LIMIT = (
     'for n in 65536 10240 $(ulimit -Hn); do ulimit -Sn $n && break; done 2>&-; exec "$@"'
 )
+ON_LOOPBACK = "-kernel inet_dist_use_interface {127,0,0,1}"
+# Schedulers that spin while idle would take CPU time from the client being measured.
+NO_SPINNING = "+sbwt none +sbwtdcpu none +sbwtdio none"
 
 
 @dataclass(repr=False)
@@ -32,6 +36,8 @@ class NodeSetup:
     settings: Mapping[str, object] = field(default_factory=dict)
     erlang_flags: Sequence[str] = ()
     epmd_port: int | None = None
+    plugins: Sequence[str] = ()
+    """If given, the only ones that it is shown. A boot reads the settings of each that it sees."""
 
     @property
     def log(self) -> Path:
@@ -52,7 +58,9 @@ class NodeSetup:
 
     def _command(self, program: Path, *extra_flags: str) -> list[str | Path]:
         erlang: list[str | Path] = [program / "erlang/bin/erl", *self._flags(), *extra_flags]
-        return ["/bin/sh", "-c", WITH_FILE_LIMIT, "sh", *erlang, "-s", "rabbit", "boot"]
+        erlang += ["-eval", shortcuts.HALT_WHEN_STOPPED, "-eval", shortcuts.LOAD_CACHE]
+        erlang += ["-s", "rabbit", "boot", "-eval", shortcuts.SAVE_CACHE]
+        return ["/bin/sh", "-c", WITH_FILE_LIMIT, "sh", *erlang]
 
     def _write_config(self, config: Path) -> None:
         etc = self.folder / "etc/rabbitmq"
@@ -73,14 +81,19 @@ class NodeSetup:
         write_private(etc / "conf.d/node.conf", lines)
         write_private(self.folder / ".erlang.cookie", self.cookie)
 
+    def _link_plugins(self, program: Path) -> None:
+        for name in self.plugins:
+            (plugin,) = program.glob(f"rabbitmq/plugins/{name}-*")
+            (self.folder / "plugins").mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                (self.folder / "plugins" / plugin.name).symlink_to(plugin)
+
     def _flags(self) -> list[str]:
         port = self._distribution_port
         # A lone node needs no epmd. Nodes of a cluster find each other through a shared one.
         listen = f"-kernel inet_dist_listen_min {port} -kernel inet_dist_listen_max {port}"
-        # Schedulers that spin while idle would take CPU time from the client being measured.
-        no_spinning = "+sbwt none +sbwtdcpu none +sbwtdio none"
         flags = (
-            f"-noinput +fnl +B i +W w {no_spinning} -sname {self.name}@localhost -boot start_sasl "
+            f"-noinput +fnl +B i +W w -sname {self.name}@localhost -boot start_sasl "
             f"{listen if self.epmd_port else f'-erl_epmd_port {port}'} "
             "-syslog logger [] -syslog syslog_error_logger false "
             "-kernel prevent_overlapping_partitions false"
@@ -94,13 +107,16 @@ class NodeSetup:
             "HOME": str(folder),
             "SYS_PREFIX": str(folder),
             "ERL_LIBS": f"{program}/rabbitmq/plugins",
-            # Also read by the helper nodes of peer discovery, which would listen everywhere.
-            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            # Also read by the helper nodes of peer discovery.
+            "ERL_AFLAGS": f"-start_epmd false {ON_LOOPBACK} {NO_SPINNING}",
             "ERL_CRASH_DUMP_SECONDS": "0",
             "RABBITMQ_HOME": f"{program}/rabbitmq",
             "RABBITMQ_NODENAME": f"{self.name}@localhost",
             "RABBITMQ_DIST_PORT": str(self._distribution_port),
+            shortcuts.CACHE_VARIABLE: str(program.with_name("boot-cache")),
         }
+        if self.plugins:
+            environment["RABBITMQ_PLUGINS_DIR"] = f"{folder}/plugins"
         if self.epmd_port:
             environment["ERL_EPMD_PORT"] = str(self.epmd_port)
         return environment

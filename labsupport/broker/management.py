@@ -2,8 +2,9 @@
 
 import contextlib
 import ssl
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
+from weakref import WeakSet
 
 import httpx
 
@@ -31,6 +32,8 @@ class FailedError(RefusedError):
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
 
+    _all: ClassVar[WeakSet["Management"]] = WeakSet()
+
     def __init__(self, url: str, user: str, password: str, patience: float = 30) -> None:
         self.url = url
         self._user, self._patience = user, patience
@@ -39,7 +42,17 @@ class Management:
         secure = url.startswith("https")
         trust = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # trust_env=False: the broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
-        self._client = httpx.Client(auth=(user, password), verify=trust, trust_env=False)
+        self._transport = httpx.HTTPTransport(verify=trust, trust_env=False)
+        self._client = httpx.Client(
+            auth=(user, password), transport=self._transport, trust_env=False
+        )
+        self._all.add(self)
+
+    def hang_up(self) -> None:
+        """Close all of this process's connections to this API. A later call opens a new one."""
+        for api in list(self._all):
+            if api.url == self.url:
+                api._transport.close()
 
     def get(self, *path: str, timeout: float = 0, fresh: bool = True, columns: str = "") -> Any:
         """The decoded answer, or None if there is no such thing.

@@ -93,6 +93,7 @@ class Node(NodeSetup):
             return
         program = ensure_installed() / "lib"
         self._write_config(self.config)
+        self._link_plugins(program)
         self.is_cut_off = False
         listener = ["-eval", tether.IN_ERLANG] if self.tethered else []
         with uninterrupted(), (self.folder / "console.log").open("wb") as console:
@@ -107,13 +108,20 @@ class Node(NodeSetup):
             )
             write_private(self.folder / "process", str(self._child.pid))
 
+    def wait_until_launched(self) -> None:
+        """Wait until its Erlang runs. RabbitMQ is then still to start."""
+        with contextlib.suppress(LabError):  # `wait_until_ready` says what went wrong.
+            self._evaluate("ok")
+
     def wait_until_ready(self) -> None:
         """A node takes logins before its peers count it as running, and tell it of a new vhost."""
 
         def serves() -> bool:
             if not self.is_running:
                 raise LabError(self._failure("stopped while it was starting"))
-            with contextlib.suppress(LabError):
+            with contextlib.suppress(LabError, OSError):
+                # It opens this port last, and a knock costs far less than a request.
+                socket.create_connection((self.address.host, self.address.port), 3).close()
                 return bool(self.api.get("health", "checks", "is-in-service"))
             return False
 
@@ -123,6 +131,7 @@ class Node(NodeSetup):
         """Shut down cleanly, as an operator would. A frozen node is thawed for that."""
         self.thaw()
         if process := self.process:
+            self.api.hang_up()  # It would wait a second for each idle HTTP client to leave.
             process.terminate()
             with contextlib.suppress(TimeoutError):
                 poll(lambda: _has_ended(process), 60, str)
@@ -191,6 +200,16 @@ class Node(NodeSetup):
         # reaches it then is never answered. A damaged queue must not prevent its own removal.
         with contextlib.suppress(TimeoutError):
             poll(lambda: self._evaluate(UNSETTLED_LEADERS) == "[]", 10, str)
+
+    def save_queue_names(self) -> None:
+        """Call this after declaring a quorum queue on a node that is soon to be killed.
+
+        RabbitMQ 4.2.5 takes up to a second to write down which folder is that queue's. If it is
+        killed before then, the queue comes back broken.
+        """
+        names = "maps:get(names, ra_system:fetch(quorum_queues))"
+        if (answer := self._evaluate(f"dets:sync(maps:get(directory_rev, {names}))")) != "ok":
+            raise LabError(f"The node {self.name} could not save its queues' names: {answer}")
 
     def set_memory_alarm(self, raised: bool) -> None:
         """Raise a real alarm by setting the memory limit to nothing, or put the limit back."""

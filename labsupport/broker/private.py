@@ -20,6 +20,7 @@ QUICK_TIMERS = (
 # Ten seconds after a node returns, RabbitMQ starts every vhost on every node again. If a reset is
 # deleting one just then, the new vhost of that name loses its folder, and cannot start.
 NO_VHOST_RESTARTS = "-rabbit vhost_process_reconciliation_enabled false"
+PLUGINS = ("rabbit", "rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_web_dispatch")
 
 
 class PrivateNodes:
@@ -36,11 +37,6 @@ class PrivateNodes:
         spare_port, *node_ports = ports
         self._epmd_port = spare_port if count > 1 else None
         names = [f"node{number}" for number in range(1, count + 1)]
-        settings = {}
-        if count > 1:
-            settings["cluster_formation.peer_discovery_backend"] = "classic_config"
-            for name in names:
-                settings[f"cluster_formation.classic_config.nodes.{name}"] = f"{name}@localhost"
         password, cookie = secrets.token_hex(16), secrets.token_hex(16)
         self.nodes = [
             Node(
@@ -48,9 +44,10 @@ class PrivateNodes:
                 self._folder / name,
                 Address(LOOPBACK, port, "rabbitlab", password),
                 cookie,
-                settings,
+                {} if name == names[0] else _joining(name, names[0]),
                 f"{QUICK_TIMERS} {NO_VHOST_RESTARTS}".split(),
                 epmd_port=self._epmd_port,
+                plugins=PLUGINS,
                 peers=[other for other in names if other != name],
             )
             for name, port in zip(names, node_ports, strict=True)
@@ -63,7 +60,10 @@ class PrivateNodes:
         for node in self.nodes:
             node.thaw()
             node.heal()
-            node.launch()
+            if not node.is_running:
+                node.launch()
+                if node is self.nodes[0] and node.peers:
+                    node.wait_until_launched()  # New nodes join the one that is oldest.
         for node in self.nodes:
             node.wait_until_ready()
             if node.alarm_was_raised:
@@ -87,3 +87,14 @@ class PrivateNodes:
         options = ["-address", LOOPBACK, "-port", str(self._epmd_port)]
         with uninterrupted():
             self._epmd = tether.hold(tether.WHILE_RUNNING, epmd, *options)
+
+
+def _joining(name: str, founder: str) -> dict[str, object]:
+    """The founder looks for nobody, since each look starts another Erlang."""
+    return {
+        "cluster_formation.peer_discovery_backend": "classic_config",
+        "cluster_formation.classic_config.nodes.1": f"{founder}@localhost",
+        "cluster_formation.classic_config.nodes.2": f"{name}@localhost",
+        "cluster_formation.discovery_retry_interval": 200,
+        "cluster_formation.discovery_retry_limit": 150,
+    }

@@ -33,7 +33,7 @@ class Rig:
         self.node, self.patience, self._look, self._longest = node, patience, look, longest
         self.faults: list[Event] = []
         self._services: dict[str, tuple[Service, Callable[[], bool]]] = {}
-        self._settled_at = 0.0
+        self._has_new_queues = False
 
     def supervise(self, name: str, service: Service, is_down: Callable[[], bool]) -> None:
         """Each wait starts it again when it is down."""
@@ -78,11 +78,12 @@ class Rig:
         return True
 
     def queues_were_declared(self) -> None:
-        self._settled_at = time.monotonic() + QUEUE_SETTLING_SECONDS
+        self._has_new_queues = True
 
     def kill_broker(self) -> None:
         """SIGKILL the node, and start it again."""
-        time.sleep(max(0, self._settled_at - time.monotonic()))
+        if self._has_new_queues:
+            self.node.save_queue_names()
         self.node.kill()
         self.note("broker killed")
         self.node.start()
