@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 from filelock import FileLock
 
 from labsupport.broker.home import home, write_private
@@ -76,6 +75,7 @@ def _size(path: Path) -> int | None:
 
 
 async def _download() -> None:
+    import httpx
     import rattler
 
     channel = rattler.Channel(os.environ.get("RABBITLAB_CHANNEL", "").strip() or "conda-forge")

@@ -1,13 +1,13 @@
 """RabbitMQ's management HTTP API."""
 
+import base64
 import contextlib
-import ssl
-from typing import Any, ClassVar
-from urllib.parse import quote
-from weakref import WeakSet
+import json
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
 
-import httpx
-
+from labsupport.broker import web
 from labsupport.errors import LabError
 
 # Without these the API answers from statistics that are up to 5 s old.
@@ -32,27 +32,16 @@ class FailedError(RefusedError):
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
 
-    _all: ClassVar[WeakSet["Management"]] = WeakSet()
-
     def __init__(self, url: str, user: str, password: str, patience: float = 30) -> None:
         self.url = url
         self._user, self._patience = user, patience
         self._has_answered = False
-        # Loading the system's certificates is slow, so do it only for HTTPS.
-        secure = url.startswith("https")
-        trust = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        # trust_env=False: the broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
-        self._transport = httpx.HTTPTransport(verify=trust, trust_env=False)
-        self._client = httpx.Client(
-            auth=(user, password), transport=self._transport, trust_env=False
-        )
-        self._all.add(self)
+        login = base64.b64encode(f"{user}:{password}".encode()).decode()
+        headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
+        self._site = web.Site(url, headers, connect_timeout=min(patience, 3))
 
     def hang_up(self) -> None:
-        """Close all of this process's connections to this API. A later call opens a new one."""
-        for api in list(self._all):
-            if api.url == self.url:
-                api._transport.close()
+        self._site.hang_up()
 
     def get(self, *path: str, timeout: float = 0, fresh: bool = True, columns: str = "") -> Any:
         """The decoded answer, or None if there is no such thing.
@@ -61,34 +50,34 @@ class Management:
         broker fail the whole answer.
         """
         query = {**(FRESH if fresh else {}), **({"columns": columns} if columns else {})}
-        response = self._request("GET", path, timeout, httpx.codes.NOT_FOUND, params=query)
-        if response.status_code == httpx.codes.NOT_FOUND:
+        response = self._request("GET", path, timeout, HTTPStatus.NOT_FOUND, query=query)
+        if response.status == HTTPStatus.NOT_FOUND:
             return None
         try:
-            return response.json()
+            return json.loads(response.text)
         except ValueError:
             raise self.missing() from None
 
     def put(self, *path: str, body: dict[str, Any]) -> None:
-        self._request("PUT", path, 0, json=body)
+        self._request("PUT", path, 0, body=body)
 
     def post(self, *path: str, body: dict[str, Any]) -> Any:
-        response = self._request("POST", path, 0, httpx.codes.NOT_FOUND, json=body)
-        return response.json() if response.content else None
+        response = self._request("POST", path, 0, HTTPStatus.NOT_FOUND, body=body)
+        return json.loads(response.text) if response.text else None
 
     def bind(self, vhost: str, binding: dict[str, Any]) -> None:
         """Takes a binding as the API lists it."""
         to = "q" if binding["destination_type"] == "queue" else "e"
         path = ("bindings", vhost, "e", binding["source"], to, binding["destination"])
-        self._request("POST", path, 0, json={k: binding[k] for k in ("routing_key", "arguments")})
+        self._request("POST", path, 0, body={k: binding[k] for k in ("routing_key", "arguments")})
 
     def delete(self, *path: str) -> None:
-        self._request("DELETE", path, 0, httpx.codes.NOT_FOUND, params=FRESH)
+        self._request("DELETE", path, 0, HTTPStatus.NOT_FOUND, query=FRESH)
 
     def alarms(self) -> list[str]:
         """The resources, such as "memory", for want of which the broker blocks publishers."""
         path = ("health", "checks", "alarms")
-        answer = self._request("GET", path, 10, tolerate=httpx.codes.SERVICE_UNAVAILABLE).json()
+        answer = json.loads(self._request("GET", path, 10, HTTPStatus.SERVICE_UNAVAILABLE).text)
         return sorted({alarm["resource"] for alarm in answer.get("alarms", ())})
 
     def missing(self) -> LabError:
@@ -99,39 +88,44 @@ class Management:
         )
 
     def _request(
-        self, method: str, path: tuple[str, ...], timeout: float, tolerate: int = 0, **options: Any
-    ) -> httpx.Response:
+        self,
+        method: str,
+        path: tuple[str, ...],
+        timeout: float,
+        tolerate: int = 0,
+        query: dict[str, str] | None = None,
+        body: dict[str, Any] | None = None,
+    ) -> web.Response:
         if {".", ".."} & set(path):  # However it is escaped, it would address something else.
             raise LabError("The management API cannot address a name of dots alone. Rename it.")
         escaped = "/".join(quote(part, safe="") for part in path)
-        patience = httpx.Timeout(timeout or self._patience, connect=min(self._patience, 3))
+        target = f"/api/{escaped}?{urlencode(query or {})}".removesuffix("?")
+        content = None if body is None else json.dumps(body).encode()
         try:
-            response = self._client.request(
-                method, f"{self.url}/api/{escaped}", timeout=patience, **options
-            )
-        except (httpx.TransportError, httpx.InvalidURL):
+            response = self._site.request(method, target, content, timeout or self._patience)
+        except web.FAILURES:
             raise (self._gone() if self._has_answered else self.missing()) from None
-        self._has_answered, status = True, response.status_code
-        if status == httpx.codes.UNAUTHORIZED and "Not_Authorized" in response.text:
+        self._has_answered, status = True, response.status
+        if status == HTTPStatus.UNAUTHORIZED and "Not_Authorized" in response.text:
             raise RefusedError(
                 f"Wrong login: the broker no longer accepts {self._user!r} with that password. The "
                 "login has been changed or removed, so ask whoever gave it to you."
             )
-        if status == httpx.codes.UNAUTHORIZED and path[0] in IN_A_VHOST and len(path) > 1:
+        if status == HTTPStatus.UNAUTHORIZED and path[0] in IN_A_VHOST and len(path) > 1:
             raise RefusedError(
                 f"Too few rights: {self._user!r} may not look into the vhost {path[1]!r}. If it is "
                 "yours and has just been reset, run the cell again."
             )
-        if status == httpx.codes.UNAUTHORIZED:
+        if status == HTTPStatus.UNAUTHORIZED:
             raise RefusedError(
                 f"Too few rights: the management API refused {self._user!r} access to "
                 f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
-        if response.is_error and status != tolerate:
+        if status >= HTTPStatus.BAD_REQUEST and status != tolerate:
             reason = text = response.text[:300] or USUAL_CAUSES_OF_500
             with contextlib.suppress(ValueError, LookupError, TypeError):
-                reason = str(response.json()["reason"])
-            raise (FailedError if status == httpx.codes.INTERNAL_SERVER_ERROR else RefusedError)(
+                reason = str(json.loads(response.text)["reason"])
+            raise (FailedError if status == HTTPStatus.INTERNAL_SERVER_ERROR else RefusedError)(
                 f"The broker refused {method} /api/{'/'.join(path)}: {status} {text}", reason
             )
         return response
