@@ -12,6 +12,7 @@ import pytest
 import labsupport
 from labsupport import ConfirmedPublisher, LabError, record
 from labsupport.broker import node as node_module
+from labsupport.broker.install import prefix
 from labsupport.waiting import poll
 from support import environment
 
@@ -133,6 +134,21 @@ def test_no_confirmed_message_is_lost_on_either_side_of_a_cut(cluster, seed):
     print(f"seed {seed}, {leader.name} cut off at {cut_at}: {ledger}")
     assert ledger["lost though confirmed"] == 0
     assert ledger["confirmed"] > 300 + cut_at - 11
+
+
+def test_a_new_quorum_queue_outlives_a_kill_and_a_damaged_boot_cache():
+    with labsupport.open_lab("new-queue", nodes=1) as lab:
+        (node,), cache = lab.nodes, prefix() / "boot-cache"
+        poll(cache.exists, 60, lambda: "No boot has left a cache.")
+        cache.write_bytes(b"damaged")
+        declare_through(lab, node, "orders", "quorum")
+        node.save_queue_names()
+        with ConfirmedPublisher(lab.url) as publisher:
+            publisher.publish("", "orders", "order 1")
+        node.kill()
+        node.start()
+        assert lab.drain("orders") == ["order 1"]
+        poll(lambda: cache.read_bytes() != b"damaged", 60, lambda: "The cache was not replaced.")
 
 
 def test_a_frozen_node_dies_with_a_killed_kernel():

@@ -2,15 +2,17 @@
 
 A boot loads some 900 modules one by one, and each load copies the table of all exports. Then Khepri
 has Horus take apart and compile the same functions as last time. So one boot notes the modules and
-the functions in a file, and later ones load them in one go. Horus checks each function against its
+the functions in a file, and later ones load them in batches. Horus checks each function against its
 modules' checksums. A node that cannot read or write the file boots in the usual way.
 """
 
 CACHE_VARIABLE = "RABBITLAB_BOOT_CACHE"
+BATCH = 150  # All at once, they would leave the node 60 MiB larger.
 LOAD_CACHE = f"""catch begin
     {{ok, Saved}} = file:read_file(os:getenv("{CACHE_VARIABLE}")),
     {{Modules, Functions}} = binary_to_term(Saved),
-    code:ensure_modules_loaded(Modules),
+    [code:ensure_modules_loaded(lists:sublist(Modules, N, {BATCH}))
+     || N <- lists:seq(1, length(Modules), {BATCH})],
     [persistent_term:put(K, V#{{counters := counters:new(1, [])}}) || {{K, V}} <- Functions],
     put(cached_functions, length(Functions))
 end"""
