@@ -16,7 +16,6 @@ from typing import Any
 from pika import exceptions
 
 from labsupport.errors import LabError
-from labsupport.messaging.delivery import describe
 from labsupport.waiting import poll
 
 PIKA_LOGS = ("pika.channel", "pika.adapters.thread_safe_connection")
@@ -234,6 +233,8 @@ def _overhear(record: logging.LogRecord) -> bool:
     """A logging filter. It passes on only what the program would have logged without the lab."""
     error = record.exc_info and record.exc_info[1]
     if record.name == MESSAGING_LOG:
+        from labsupport.messaging.delivery import describe  # Most workers do without it.
+
         if error and error.__traceback__ and len(_inbox.handler_errors) < MAX_KEPT:
             line = traceback.extract_tb(error.__traceback__)[-1].line
             _inbox.handler_errors[describe(error) + (f", at: {line}" if line else "")] = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -45,6 +46,7 @@ def main(folder: Path) -> None:
     global _folder
     _folder = folder
     die_with_parent()
+    gc.freeze()  # Or the collector goes through all that was imported, and again at the end.
     faulthandler.enable()
     faults.listen()
     threading.excepthook = _report_thread
