@@ -1,21 +1,22 @@
 """Run the order pipeline through faults, and count what came out."""
 
 import json
+import os
 import random
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from labsupport.broker.handshake import brief_channel
+from labsupport.broker.node import BOOT_TIMEOUT
 from labsupport.course import pipeline
 from labsupport.course.pipeline import QUEUES, Handler, Safeguards, charge
 from labsupport.crashtest.rig import Rig
 from labsupport.errors import LabError
 from labsupport.lab import Lab
-from labsupport.waiting import unchanged_for
 from labsupport.workers.journal import Event, record
 from labsupport.workers.ledger import Ledger
-from labsupport.workers.worker import Worker
 
 __all__ = ["FAULTS", "QUEUES", "Safeguards", "Tally", "charge", "drill", "storm"]
 
@@ -68,7 +69,7 @@ def storm(
         raise LabError(f"A storm takes {MIN_ORDERS} to {MAX_ORDERS:,} orders, not {orders:,}.")
     chance = random.Random(seed)
     stretch = orders // (len(STORM) + 1)
-    with _Run(lab, safeguards) as run:
+    with _Run(lab, safeguards, STORM) as run:
         run.start_relay()
         run.start_payments(handler, consumer)
         for index, fault in enumerate(chance.sample(STORM, len(STORM))):
@@ -83,7 +84,7 @@ def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Tally:
     if fault not in FAULTS:
         raise LabError(f"There is no fault {fault!r}. Choose from: {', '.join(FAULTS)}.")
     orders, middle = 200, 100
-    with _Run(lab, safeguards) as run:
+    with _Run(lab, safeguards, [fault]) as run:
         run.start_relay()
         if fault in CUTS:
             run.start_payments()
@@ -102,7 +103,7 @@ def drill(lab: Lab, fault: str, safeguards: Safeguards = ALL_ON) -> Tally:
 
 
 class _Run:
-    def __init__(self, lab: Lab, safeguards: Safeguards) -> None:
+    def __init__(self, lab: Lab, safeguards: Safeguards, faults: Sequence[str]) -> None:
         self._lab, self._safeguards = lab, safeguards
         self._rig = Rig(lab.nodes[0], STALL_SECONDS, lab.raise_faults)
         lab.reset()
@@ -112,8 +113,9 @@ class _Run:
         self._shop, self._bank = (
             pipeline.open_database(lab.folder, name) for name in ("shop", "bank")
         )
-        self._links = {name: lab.link(record=False) for name in ("relay", "payments")}
-        self._workers: dict[str, Worker] = {}
+        to_be_cut = {CUTS[fault][0] for fault in faults if fault in CUTS}
+        self._links = {name: lab.link(record=False) for name in to_be_cut}
+        self._allowed = 0
 
     def __enter__(self) -> Self:
         return self
@@ -124,7 +126,7 @@ class _Run:
         self._bank.close()
 
     def start_relay(self) -> None:
-        job = (pipeline.relay, self._lab.folder, self._links["relay"].url, self._safeguards)
+        job = (pipeline.relay, self._lab.folder, self._url_for("relay"), self._safeguards)
         self._start("relay", pipeline.supervised, *job)
 
     def start_payments(
@@ -133,7 +135,7 @@ class _Run:
         consumer: Callable[..., object] | None = None,
         crash_at: int = 0,
     ) -> None:
-        folder, url = self._lab.folder, self._links["payments"].url
+        folder, url = self._lab.folder, self._url_for("payments")
         job = (pipeline.payments, folder, url, self._safeguards, handler, consumer, crash_at)
         if code := consumer or handler:
             self._start("payments", pipeline.watched, code, code is consumer, folder, *job)
@@ -142,10 +144,14 @@ class _Run:
 
     def accept(self, up_to: int, crash_at: int = 0) -> None:
         """Let the shop take orders up to this number, once it has taken those allowed before."""
-        if shop := self._workers.get("shop"):
-            self.wait(lambda: not (shop.is_alive or shop.was_killed))
-        job = (self._lab.folder, self._lab.url, up_to, self._safeguards, crash_at)
-        self._start("shop", pipeline.take_orders, *job)
+        if self._allowed:
+            self.wait(lambda: self._progress()[0] >= self._allowed)
+        else:
+            job = (self._lab.folder, self._lab.url, self._safeguards, crash_at)
+            self._start("shop", pipeline.take_orders, *job)
+        with self._shop:
+            self._shop.execute("INSERT INTO allowed VALUES (?)", (up_to,))
+        self._allowed = up_to
 
     def strike(self, fault: str, after: int, offset: int, up_to: int) -> None:
         """Let in the orders from `after` to `up_to`, and strike `offset` messages into them."""
@@ -171,8 +177,9 @@ class _Run:
     def kill_broker(self) -> None:
         outage = self._lab.folder / pipeline.OUTAGE
         outage.touch()
+        os.utime(outage, (0, time.time() + BOOT_TIMEOUT))  # At the latest.
         self._rig.kill_broker()
-        outage.unlink()
+        outage.touch()
 
     def unsent(self) -> int:
         return int(self._shop.execute("SELECT count(*) FROM outbox").fetchone()[0])
@@ -187,13 +194,18 @@ class _Run:
             )
 
     def finish(self, orders: int) -> Tally:
-        """Count once everything has been empty and still for a second."""
+        """Count once everything has been empty and still. A missing charge gets longest to come."""
+        last, since = None, 0.0
 
-        def final_progress() -> tuple[int, int] | None:
-            progress = self._progress()
-            return None if progress[0] < orders or self.unsent() or self._in_queues() else progress
+        def is_over() -> bool:
+            nonlocal last, since
+            now = self._progress()
+            if now[0] < orders or now != last or self.unsent() or self._in_queues():
+                last, since = now, time.monotonic()
+                return False
+            return time.monotonic() - since > (0.25 if self._orders_charged() == orders else 1)
 
-        self.wait(unchanged_for(1, final_progress))
+        self.wait(is_over)
         self._lab.disconnect()
         for message in self._lab.take(QUEUES.parked):
             record("dead-lettered", json.loads(message.body)["order"])
@@ -207,8 +219,11 @@ class _Run:
         events.sort(key=lambda event: event.time)
         return Tally(Ledger(events), events)
 
+    def _url_for(self, service: str) -> str:
+        return self._links.get(service, self._lab).url
+
     def _start(self, name: str, service: Callable[..., None], *args: object) -> None:
-        worker = self._workers[name] = self._lab.worker(service, *args, name=name)
+        worker = self._lab.worker(service, *args, name=name)
 
         def has_crashed() -> bool:
             if was_killed := worker.was_killed:
@@ -216,6 +231,9 @@ class _Run:
             return was_killed
 
         self._rig.supervise(name, worker, has_crashed)
+
+    def _orders_charged(self) -> int:
+        return int(self._bank.execute("SELECT count(DISTINCT order_id) FROM charges").fetchone()[0])
 
     def _highest_charged(self) -> int:
         return int(self._bank.execute("SELECT ifnull(max(order_id), 0) FROM charges").fetchone()[0])

@@ -169,7 +169,9 @@ def _check_out(lab: Lab, case: Case, link: Link) -> None:
 def _run_payments(lab: Lab, case: Case, link: Link, hang_at: int = 0) -> Worker:
     """Return once it gets no further. That is timed by its own reports, which load slows too."""
     seen = {event.details["message_id"] for event in lab.events("processed")}
-    worker = lab.worker(payments, link.url, case.consume, seen, hang_at)
+    # A learner's own code may put things off, and so is given longer.
+    pause = 0.01 if getattr(case.consume, "__module__", "") == Case.__module__ else 0.05
+    worker = lab.worker(payments, link.url, case.consume, seen, hang_at, pause)
     lab.wait_for("orders", consumers=1, timeout=20)
     last, since = None, 0
 
@@ -189,5 +191,5 @@ def _run_payments(lab: Lab, case: Case, link: Link, hang_at: int = 0) -> Worker:
 
 def _steady_counts(lab: Lab) -> Counts:
     with contextlib.suppress(WaitTimeoutError):
-        lab.wait_until(unchanged_for(0.3, lambda: [lab.counts("orders")]), 5)
+        lab.wait_until(unchanged_for(0.1, lambda: [lab.counts("orders")]), 5)
     return lab.counts("orders")

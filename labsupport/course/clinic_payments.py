@@ -17,8 +17,11 @@ from labsupport.workers.in_worker import run_until_stopped
 from labsupport.workers.journal import record
 
 
-def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
-    """`seen` has the message IDs charged so far. The charge of order `hang_at` never returns."""
+def payments(url: str, consume: Part, seen: set[str], hang_at: int, pause: float) -> None:
+    """`seen` has the message IDs charged so far. The charge of order `hang_at` never returns.
+
+    `pause` is the time between two reports.
+    """
     hanging = threading.Event()
 
     def charge(message_id: str, body: bytes) -> bool:
@@ -42,7 +45,7 @@ def payments(url: str, consume: Part, seen: set[str], hang_at: int) -> None:
                     until_subscribed.look()
                 elif is_idle:
                     record("idle")
-                time.sleep(0.05)
+                time.sleep(pause)
 
     watch(consume, endless=inspect.isfunction(consume))
     callbacks, until_subscribed = Watchdog(consume), Watchdog(consume)

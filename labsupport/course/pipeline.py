@@ -4,11 +4,11 @@ import contextlib
 import inspect
 import json
 import sqlite3
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import pika
@@ -17,7 +17,8 @@ from pika.exceptions import AMQPError
 
 from labsupport import faults
 from labsupport.errors import LabError
-from labsupport.learning.watchdog import STUCK_SECONDS, StuckError, Watchdog
+from labsupport.learning.checking import watch
+from labsupport.learning.watchdog import STUCK_SECONDS, StuckError
 from labsupport.messaging import (
     ConfirmedPublisher,
     Delivery,
@@ -27,14 +28,15 @@ from labsupport.messaging import (
     UnconfirmedError,
 )
 from labsupport.messaging.subscription import Subscription
-from labsupport.workers.in_worker import crash, fail
+from labsupport.workers.in_worker import crash
 from labsupport.workers.journal import record
 
 QUEUES = RetryQueues("orders", delays=(0.1, 0.4))
-ORDERS_A_SECOND = 1500
+ORDERS_A_SECOND = 3000
 SCHEMAS = {
     "shop": """
         CREATE TABLE orders (id INTEGER PRIMARY KEY, at REAL);
+        CREATE TABLE allowed (up_to INTEGER);
         CREATE TABLE outbox (id INTEGER PRIMARY KEY, body TEXT)""",
     "bank": """
         CREATE TABLE handled (message_id TEXT PRIMARY KEY);
@@ -42,7 +44,7 @@ SCHEMAS = {
         CREATE INDEX by_order ON charges (order_id)""",
 }
 LOSSES = (AMQPError, AMQPConnectorException, faults.ClosedError, OSError)
-OUTAGE = "outage"  # A file in the lab's folder, for as long as the broker is down.
+OUTAGE = "outage"  # A file in the lab's folder. Its time is when the broker came back.
 Handler = Callable[[sqlite3.Connection, Delivery], object]
 
 
@@ -80,13 +82,23 @@ def open_database(folder: Path, name: str) -> sqlite3.Connection:
     return db
 
 
-def take_orders(folder: Path, url: str, up_to: int, safeguards: Safeguards, crash_at: int) -> None:
-    """Accept orders, going on from the last one in the database."""
-    db = open_database(folder, "shop")
-    (last,) = db.execute("SELECT ifnull(max(id), 0) FROM orders").fetchone()
-    start = time.monotonic()
-    with contextlib.nullcontext() if safeguards.outbox else ConfirmedPublisher(url) as publisher:
+def customers(db: sqlite3.Connection) -> Iterator[int]:
+    """The numbers after the last order's, at a steady pace, as far as they are allowed."""
+    while True:
+        (last,) = db.execute("SELECT ifnull(max(id), 0) FROM orders").fetchone()
+        (up_to,) = db.execute("SELECT ifnull(max(up_to), 0) FROM allowed").fetchone()
+        start = time.monotonic()
         for order in range(last + 1, up_to + 1):
+            yield order
+            if (early := start + (order - last) / ORDERS_A_SECOND - time.monotonic()) > 0:
+                time.sleep(early + 0.002)  # Fewer and longer naps cost less.
+        time.sleep(0.01)
+
+
+def take_orders(folder: Path, url: str, safeguards: Safeguards, crash_at: int) -> None:
+    db = open_database(folder, "shop")
+    with contextlib.nullcontext() if safeguards.outbox else ConfirmedPublisher(url) as publisher:
+        for order in customers(db):
             body = json.dumps({"order": order})
             with db:
                 db.execute("INSERT INTO orders VALUES (?, ?)", (order, time.time()))
@@ -97,7 +109,6 @@ def take_orders(folder: Path, url: str, up_to: int, safeguards: Safeguards, cras
             if publisher:
                 publisher.publish("", QUEUES.name, body, safeguards.properties(order))
                 record("confirmed" if publisher.flush().confirmed else "unknown", order)
-            time.sleep(max(0, start + (order - last) / ORDERS_A_SECOND - time.monotonic()))
 
 
 def relay(folder: Path, url: str, safeguards: Safeguards) -> None:
@@ -202,30 +213,14 @@ def supervised(service: Callable[..., None], *args: object) -> None:
 
 
 def watched(code: Callable[..., object], endless: bool, folder: Path, *job: Any) -> None:
-    """`supervised(*job)`, which ends with the line at which a learner's code raises or is stuck.
+    """`supervised(*job)`, which ends with the line at which a learner's code raises or is stuck."""
 
-    Unlike `checking.watch`, it forgives what a fault explains: an error of the network's, and a
-    callback that waits for the broker to come back.
-    """
-    watchdog = Watchdog(code, endless=endless and inspect.isfunction(code))
-    watchdog.include(threading.current_thread())
+    def is_due_to_a_fault(failure: LabError) -> bool:
+        """An error of the network's, or a callback that waits for the broker to come back."""
+        if isinstance(failure, StuckError):
+            outage = folder / OUTAGE
+            return outage.exists() and time.time() < outage.stat().st_mtime + STUCK_SECONDS
+        return isinstance(failure.__cause__, (*LOSSES, UnconfirmedError, NoneType))
 
-    def keep_watch() -> None:
-        last_outage = time.monotonic()
-        while True:
-            time.sleep(0.1)
-            if (folder / OUTAGE).exists():
-                last_outage = time.monotonic()
-            try:
-                faults.raise_first()
-                watchdog.look()
-            except StuckError as stuck:
-                if time.monotonic() - last_outage > STUCK_SECONDS:
-                    fail(stuck)
-            except LabError as fault:
-                cause = fault.__cause__
-                if cause and not isinstance(cause, (*LOSSES, UnconfirmedError)):
-                    fail(fault)
-
-    threading.Thread(target=keep_watch, daemon=True).start()
+    watch(code, endless=endless and inspect.isfunction(code), forgives=is_due_to_a_fault)
     supervised(*job)

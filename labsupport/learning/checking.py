@@ -1,20 +1,24 @@
 """What a check is written with. docs/writing-a-lesson.md is the reference."""
 
+from __future__ import annotations
+
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pika
 
 from labsupport import faults
 from labsupport.errors import LabError
-from labsupport.lab import Lab
 from labsupport.learning.watchdog import Watchdog
 from labsupport.messaging import ConfirmedPublisher, Report
 from labsupport.waiting import WaitTimeoutError
 from labsupport.workers.in_worker import fail
+
+if TYPE_CHECKING:  # Workers import this module, and start sooner without the lab.
+    from labsupport.lab import Lab
 
 PATIENCE = 5
 Answer = Callable[..., Any]
@@ -81,7 +85,16 @@ def eventually(lab: Lab, what: str, observe: Callable[[], object], expected: obj
     expect(what, observe(), expected)
 
 
-def watch(answer: Answer, *, endless: bool = False) -> None:
+def _is_due_to_closing(fault: LabError) -> bool:
+    return faults.is_due_to_closing(fault) and not faults.is_refusal(fault.__cause__)
+
+
+def watch(
+    answer: Answer,
+    *,
+    endless: bool = False,
+    forgives: Callable[[LabError], bool] = _is_due_to_closing,
+) -> None:
     """In a worker: end it, with the learner's line, if their code is stuck or a callback raises.
 
     With `endless`, the answer's own call may go on for ever, and only its callbacks must return.
@@ -96,7 +109,7 @@ def watch(answer: Answer, *, endless: bool = False) -> None:
                 watchdog.look()
                 faults.raise_first()
             except LabError as fault:
-                if not (faults.is_due_to_closing(fault) and not faults.is_refusal(fault.__cause__)):
+                if not forgives(fault):
                     fail(fault)
 
     threading.Thread(target=keep_watch, daemon=True).start()
