@@ -1,13 +1,16 @@
 import json
+import threading
 
+import nbformat
 import pandas as pd
 import pytest
+from nbclient import NotebookClient
 
 import labsupport
 from labsupport import LabError, measure, repeat
-from labsupport.measuring.strategies import STRATEGIES, Trial
+from labsupport.measuring.strategies import QUEUE, STRATEGIES, Route, Trial, by_strategy
 from labsupport.measuring.throughput import counted_queue
-from support import rabbitlab, succeeded
+from support import environment, rabbitlab, succeeded
 
 
 def test_every_strategy_gives_tidy_rows_that_survive_csv(lab, tmp_path):
@@ -31,6 +34,33 @@ def test_repeats_are_interleaved_after_a_warm_up():
     assert [sorted(calls[start : start + 2]) for start in (0, 2, 4)] == [["a", "b"]] * 3
     assert list(results["x"]) == list("abab") == [calls[call - 1] for call in results["call"]]
     assert sorted(results["call"]) == [3, 4, 5, 6]
+
+
+def test_runs_at_once_overlap_and_give_the_same_rows():
+    meeting = threading.Barrier(3, timeout=30)
+    results = repeat(lambda x: {"place": meeting.wait()}, x=[1, 2, 3], repeats=2, at_once=3)
+    assert list(results["x"]) == [1, 2, 3] * 2 and sorted(results["place"]) == [0, 0, 1, 1, 2, 2]
+    with pytest.raises(ZeroDivisionError):
+        repeat(lambda x: {"rate": 1 / x}, x=[1, 0], at_once=2)
+    with pytest.raises(LabError, match="at_once must be"):
+        repeat(dict, x=1, at_once=0)
+
+
+def test_the_progress_bar_leaves_nothing_in_a_saved_notebook():
+    source = "import labsupport; rows = labsupport.repeat(lambda x: {}, x=[1, 2])"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    NotebookClient(notebook).execute(env=environment(TQDM_DISABLE=None))
+    assert [output.get("data") for output in notebook.cells[0].outputs] == [{"text/html": ""}]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_run_with_a_time_limit_counts_what_it_sent(lab, strategy):
+    trial = Trial(strategy, "quorum", 10, batch=7, window=5, persistent=True, rtt_ms=0)
+    with Route(lab.address) as route:
+        for _ in range(2):
+            with counted_queue(lab.address, "quorum", None):
+                sent, _ = route.time(trial, 10**9, limit=0.01)
+                assert lab.counts(QUEUE).ready == sent > 0
 
 
 def test_a_run_that_lost_messages_is_void(lab):
@@ -79,7 +109,7 @@ def test_each_strategy_waits_as_its_name_says(lab, strategy, most):
     link = lab.link(rtt_ms=10)
     with counted_queue(lab.address, "classic", 30):
         trial = Trial(strategy, "classic", 10, batch=7, window=5, persistent=True, rtt_ms=0)
-        _, latencies = STRATEGIES[strategy](link.address, trial, 30)
+        _, latencies = by_strategy(link.address, trial, 30)
     assert len(latencies) == 30 and min(latencies) >= 0.010
     sent = answered = 0
     ahead = []

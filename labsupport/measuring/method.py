@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 import os
 import platform
 import random
 import re
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +19,7 @@ import psutil
 
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
+from labsupport.measuring.progress import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,10 +42,14 @@ def combinations(factors: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def repeat(
-    run: Callable[..., Mapping[str, Any]], *, repeats: int = 3, **factors: Any
+    run: Callable[..., Mapping[str, Any]], *, repeats: int = 3, at_once: int = 1, **factors: Any
 ) -> pd.DataFrame:
-    """Call `run` with each combination of the factors: once to warm up, then `repeats` times."""
-    return interleave(run, combinations(factors), repeats, warm_up=run)
+    """Call `run` with each combination of the factors: once to warm up, then `repeats` times.
+
+    `at_once` lets that many combinations run side by side, on threads. It is for runs that mostly
+    wait, and that share no queue.
+    """
+    return interleave(run, combinations(factors), repeats, run, at_once)
 
 
 def interleave(
@@ -49,6 +57,7 @@ def interleave(
     settings: list[dict[str, Any]],
     repeats: int,
     warm_up: Callable[..., object],
+    at_once: int = 1,
 ) -> pd.DataFrame:
     """Round after round over all the settings, so that a busy moment is shared among them.
 
@@ -57,20 +66,25 @@ def interleave(
     """
     with uninterrupted():  # A half-imported library would stay broken until the kernel restarts.
         import pandas as pd
-        from tqdm.auto import tqdm
 
-    if repeats < 1:
-        raise LabError(f"repeats must be 1 or more, not {repeats}.")
+    for name, amount in ("repeats", repeats), ("at_once", at_once):
+        if not isinstance(amount, numbers.Integral) or amount < 1:
+            raise LabError(f"{name} must be a whole number, 1 or more, not {amount!r}.")
     rows = {}
-    chance, places = random.Random(0), range(len(settings))
-    turns = [(n, place) for n in range(repeats + 1) for place in chance.sample(places, len(places))]
-    quiet = bool(os.environ.get("TQDM_DISABLE"))
-    for number, place in tqdm(turns, "measuring", leave=False, unit="run", disable=quiet):
+
+    def take_turn(number: int, place: int) -> None:
         setting = settings[place]
         if number:
             rows[number, place] = {**setting, "repeat": number, **run(**setting)}
         else:
             warm_up(**setting)
+
+    chance, places = random.Random(0), range(len(settings))
+    with progress_bar(len(settings) * (repeats + 1)) as bar, ThreadPoolExecutor(at_once) as pool:
+        each = map if at_once == 1 else pool.map  # An interrupt reaches only this thread.
+        for number in range(repeats + 1):
+            for _ in each(partial(take_turn, number), chance.sample(places, len(places))):
+                bar.update()
     return pd.DataFrame([rows[turn] for turn in sorted(rows)])
 
 

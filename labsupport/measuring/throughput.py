@@ -17,7 +17,7 @@ from labsupport.broker.management import RefusedError
 from labsupport.errors import LabError
 from labsupport.link.link import Link, require_rtt
 from labsupport.measuring.method import combinations, interleave, machine
-from labsupport.measuring.strategies import QUEUE, STRATEGIES, Timing, Trial
+from labsupport.measuring.strategies import QUEUE, STRATEGIES, Route, Trial
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ class Cap:
 def measure(
     lab: MeasuredLab,
     *,
-    strategy: Any = tuple(STRATEGIES),
+    strategy: Any = STRATEGIES,
     queue: Any = "quorum",
     size: Any = 100,
     batch: Any = 100,
@@ -64,7 +64,7 @@ def measure(
 ) -> pd.DataFrame:
     """Time each combination of the settings. Any of them but `count` may be a list.
 
-    Without `count`, the warm-up picks one that makes a run last 0.2 s, or 1.5 s if `thorough`.
+    Without `count`, the warm-up picks one that makes a run last 0.1 s, or 1.5 s if `thorough`.
     """
     factors = {"strategy": strategy, "queue": queue, "size": size, "batch": batch, "window": window}
     settings = combinations({**factors, "persistent": persistent, "rtt_ms": rtt_ms})
@@ -79,48 +79,42 @@ def measure(
                 f"{cap.reason}. Up to {cap.most(trial.size):,} of that size fit."
             )
     _refuse_if_blocked(lab.broker)
-    seconds, repeats = (1.5, 7) if thorough else (0.2, 3)
+    seconds, repeats = (1.5, 7) if thorough else (0.1, 3)
     counts: dict[Trial, int] = {}
 
-    def timed(trial: Trial, messages: int) -> Timing:
-        with counted_queue(lab.address, trial.queue, messages):
-            return STRATEGIES[trial.strategy](routes[trial.rtt_ms], trial, messages)
+    def fit(trial: Trial, rate: float) -> None:
+        """Whole windows, and several of them, so that the first and the last do not dominate."""
+        windows = max(4, round(rate * seconds / trial.in_flight))
+        counts[trial] = count or min(windows * trial.in_flight, cap.most(trial.size))
 
     def warm_up(**setting: Any) -> None:
         trial = Trial(**setting)
-        most, step = min(cap.most(trial.size), count or cap.messages), trial.in_flight
-        messages = min(max(step, 2), most)
-        while (took := timed(trial, messages)[0]) < seconds / 5 and messages < most:
-            messages = min(messages * 6, most)
-        took = min(took, timed(trial, messages)[0])  # One hiccup must not make every run tiny.
-        # Whole windows, and several of them, so that the first and the last do not dominate.
-        counts[trial] = count or min(step * max(4, round(messages * seconds / took / step)), most)
+        with counted_queue(lab.address, trial.queue, None):
+            most = count or cap.most(trial.size)
+            sent, (took, _) = routes[trial.rtt_ms].time(trial, most, limit=seconds / 3)
+        fit(trial, sent / took)
 
     def run(**setting: Any) -> dict[str, Any]:
         trial = Trial(**setting)
-        took, latencies = timed(trial, counts[trial])
+        with counted_queue(lab.address, trial.queue, counts[trial]):
+            sent, (took, latencies) = routes[trial.rtt_ms].time(trial, counts[trial])
+        if took < seconds / 2:  # One hiccup in the warm-up must not make every run tiny.
+            fit(trial, sent / took)
         latencies.sort()
         percentiles = {f"p{p}_ms": _percentile(latencies, p) * 1000 for p in (50, 99)}
-        return {
-            "count": counts[trial],
-            "seconds": took,
-            "rate": counts[trial] / took,
-            **percentiles,
-        }
+        return {"count": sent, "seconds": took, "rate": sent / took, **percentiles}
 
     with contextlib.ExitStack() as stack:
-        routes = {
-            rtt: stack.enter_context(Link(lab.address, rtt, record=False)).address
-            if rtt
-            else lab.address
-            for rtt in {trial.rtt_ms for trial in trials}
-        }
+        routes = {}
+        for rtt in {trial.rtt_ms for trial in trials}:
+            via = stack.enter_context(Link(lab.address, rtt, record=False)) if rtt else lab
+            routes[rtt] = stack.enter_context(Route(via.address))
         results = interleave(run, settings, repeats, warm_up)
     return results.assign(**machine(), rabbitmq=lab.broker.version, broker=lab.broker.kind)
 
 
 @contextlib.contextmanager
-def counted_queue(address: Address, queue_type: str, expected: int) -> Iterator[None]:
+def counted_queue(address: Address, queue_type: str, expected: int | None) -> Iterator[None]:
     """A new queue for one run. The run is void unless the broker then holds every message."""
     with handshake.brief_channel(address) as channel:
         channel.queue_delete(QUEUE)
@@ -132,7 +126,7 @@ def counted_queue(address: Address, queue_type: str, expected: int) -> Iterator[
             if channel.is_open:
                 channel.queue_delete(QUEUE, timeout=60)
             faults.raise_first()
-    if held != expected:
+    if expected not in (None, held):
         raise LabError(f"The run is void: {expected:,} messages were sent, and {held:,} arrived.")
 
 
