@@ -46,11 +46,13 @@ def test_runs_at_once_overlap_and_give_the_same_rows():
         repeat(dict, x=1, at_once=0)
 
 
-def test_the_progress_bar_leaves_nothing_in_a_saved_notebook():
+def test_the_progress_bar_leaves_no_widget_in_a_saved_notebook():
     source = "import labsupport; rows = labsupport.repeat(lambda x: {}, x=[1, 2])"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
     NotebookClient(notebook).execute(env=environment(TQDM_DISABLE=None))
-    assert [output.get("data") for output in notebook.cells[0].outputs] == [{"text/html": ""}]
+    outputs = notebook.cells[0].outputs
+    assert {output.output_type for output in outputs} == {"stream"}
+    assert not "".join(output.text for output in outputs).split("\r")[-2].strip()
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -19,7 +19,6 @@ import psutil
 
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
-from labsupport.measuring.progress import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +65,7 @@ def interleave(
     """
     with uninterrupted():  # A half-imported library would stay broken until the kernel restarts.
         import pandas as pd
+        from tqdm import tqdm  # As text. Its widget would be saved, and break at a reload.
 
     for name, amount in ("repeats", repeats), ("at_once", at_once):
         if not isinstance(amount, numbers.Integral) or amount < 1:
@@ -80,7 +80,9 @@ def interleave(
             warm_up(**setting)
 
     chance, places = random.Random(0), range(len(settings))
-    with progress_bar(len(settings) * (repeats + 1)) as bar, ThreadPoolExecutor(at_once) as pool:
+    runs, quiet = len(settings) * (repeats + 1), bool(os.environ.get("TQDM_DISABLE"))
+    bar = tqdm(desc="measuring", total=runs, unit="run", leave=False, disable=quiet)
+    with bar, ThreadPoolExecutor(at_once) as pool:
         each = map if at_once == 1 else pool.map  # An interrupt reaches only this thread.
         for number in range(repeats + 1):
             for _ in each(partial(take_turn, number), chance.sample(places, len(places))):
