@@ -26,12 +26,14 @@ from labsupport.waiting import poll
 CONFIG = Path(__file__).parent / "config"
 LOOPBACK = "127.0.0.1"
 BOOT_TIMEOUT = 120
+CLAIMS_KEPT = 16
 # Of Khepri and the quorum queues on a node, those whose leader no majority vouches for.
 UNSETTLED_LEADERS = (
     "Queues = [element(1, amqqueue:get_pid(Q)) || Q <- rabbit_amqqueue:list_by_type(quorum)], "
     "[N || N <- [rabbitmq_metadata | Queues], is_pid(whereis(N)), "
     "element(1, ra:consistent_query({N, node()}, fun erlang:is_tuple/1, 500)) /= ok]"
 )
+_claims: list[socket.socket] = []
 
 
 def ports_are_free(port: int, ip: str = LOOPBACK) -> bool:
@@ -47,7 +49,21 @@ def ports_are_free(port: int, ip: str = LOOPBACK) -> bool:
 def free_port() -> int:
     """All three ports lie below 32768, where no outgoing connection takes one by chance."""
     candidates = random.SystemRandom().sample(range(10_000, 12_700), 100)
-    return next(filter(ports_are_free, candidates))
+    return next(port for port in candidates if ports_are_free(port) and _claim(port))
+
+
+def _claim(port: int) -> bool:
+    """A node leaves its ports free while it boots. The UDP port of that number keeps labs off."""
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        claim.bind((LOOPBACK, port))
+    except OSError:
+        claim.close()
+        return False
+    _claims.append(claim)
+    if len(_claims) > CLAIMS_KEPT:
+        _claims.pop(0).close()
+    return True
 
 
 @dataclass(repr=False)

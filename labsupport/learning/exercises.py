@@ -29,6 +29,8 @@ def check(lab: Lab, answer: Answer) -> Verdict:
     """
     checks, name = _solution_file(lab, answer).with_name("checks.py"), answer.__name__
     judge = _load_check(checks, name)
+    if _is_blank(answer):
+        return verdict_on(NotImplementedError(), answer, checks)
     lab.reset()
     try:
         praise = _run_watched(judge, lab, answer)
@@ -112,6 +114,16 @@ def _run_watched(judge: Callable[[Lab, Answer], str], lab: Lab, answer: Answer) 
             lab.disconnect()
         watchdog.stop()  # Deliveries that were waiting have had their turn by now.
         faults.forget_all()
+
+
+def _is_blank(answer: Answer) -> bool:
+    """So Run All does not reset the lab, or boot a node, for an exercise that nobody has begun."""
+
+    def blank() -> None:
+        raise NotImplementedError
+
+    code, model = getattr(answer, "__code__", None), blank.__code__
+    return code is not None and (code.co_code, code.co_names) == (model.co_code, model.co_names)
 
 
 def _is_as_given(answer: Answer, lesson: str) -> bool:
