@@ -60,7 +60,7 @@ def doctor() -> None:
 
 @app.command()
 def fresh(lesson: str) -> None:
-    """Put a fresh copy of a lesson in the workspace, beside the one that you have edited."""
+    """Add a fresh copy of a lesson beside your edited one."""
     from labsupport.learning.lessons import find_lesson
     from labsupport.learning.workspace import fresh_copy, workspace
 
@@ -69,7 +69,7 @@ def fresh(lesson: str) -> None:
 
 @app.command()
 def lessons() -> None:
-    """Put the lessons in the workspace, or refresh them there, and start nothing."""
+    """Copy or refresh the lessons, and start nothing."""
     from labsupport.tools.launch import prepare_workspace
 
     print(f"Your lessons are in {prepare_workspace()}.")
@@ -112,7 +112,7 @@ def bench(
     thorough: Annotated[bool, typer.Option("--thorough", help="More and longer runs.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Measure each confirm strategy on classic and quorum queues, as lesson 09 does."""
+    """Measure the confirm strategies, as lesson 09 does."""
     from labsupport.tools.bench import run_bench
 
     settings = {"size": size, "batch": batch, "window": window, "rtt_ms": rtt_ms}
@@ -121,7 +121,7 @@ def bench(
 
 @app.command()
 def example(name: str) -> None:
-    """Run a service from examples/ on the lab's broker: checkout, or worker."""
+    """Run checkout or worker, from examples/."""
     from labsupport.tools.examples import find_example, run_example
 
     run_example(find_example(name), _started_broker())

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 
 import psutil
 import pytest
@@ -10,7 +9,6 @@ import pytest
 import labsupport
 from labsupport.broker.node import Node
 from labsupport.course import capstone
-from labsupport.crashtest.rig import QUEUE_SETTLING_SECONDS
 from labsupport.sandbox.vhost import OwnVhost
 from labsupport.waiting import poll
 from support import run, succeeded
@@ -74,7 +72,7 @@ def test_a_reset_after_an_interrupt_while_the_broker_boots_gives_a_clean_lab(mon
     with labsupport.open_lab("stormy", nodes=1) as lab:
         for _ in range(3):
             capstone.QUEUES.declare_on(lab.url)
-            time.sleep(QUEUE_SETTLING_SECONDS)
+            lab.nodes[0].save_queue_names()
             lab.nodes[0].kill()
             interrupt_after(monkeypatch, Node, "launch")
             with pytest.raises(KeyboardInterrupt):

@@ -33,6 +33,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y fonts-wqy-microhei
       - run: ./lab test ${{ matrix.options }}
       - name: The slow tests that need nothing of Linux
         if: runner.os == 'macOS'

@@ -1,19 +1,23 @@
 """RabbitMQ's management HTTP API."""
 
-import base64
 import contextlib
 import json
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from labsupport.broker import web
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError
+
 from labsupport.errors import LabError
 
 # Without these the API answers from statistics that are up to 5 s old.
 FRESH = {"disable_stats": "true", "enable_queue_totals": "true"}
 USUAL_CAUSES_OF_500 = "(as for a queue that is just going, or an argument that is not UTF-8)"
 IN_A_VHOST = ("queues", "exchanges", "bindings", "consumers")
+# The broker is reached directly, as AMQP is, whatever HTTP_PROXY says.
+_pool = urllib3.PoolManager(maxsize=16, retries=False)
 
 
 class RefusedError(LabError):
@@ -29,6 +33,11 @@ class FailedError(RefusedError):
     """The API broke down over the request: status 500."""
 
 
+def hang_up() -> None:
+    """Close this process's idle connections."""
+    _pool.clear()
+
+
 class Management:
     """Each method takes the parts of a path under /api, and escapes them."""
 
@@ -36,12 +45,9 @@ class Management:
         self.url = url
         self._user, self._patience = user, patience
         self._has_answered = False
-        login = base64.b64encode(f"{user}:{password}".encode()).decode()
-        headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
-        self._site = web.Site(url, headers, connect_timeout=min(patience, 3))
-
-    def hang_up(self) -> None:
-        self._site.hang_up()
+        self._headers = urllib3.make_headers(
+            basic_auth=f"{user}:{password}", basic_auth_encoding="utf-8"
+        )
 
     def get(self, *path: str, timeout: float = 0, fresh: bool = True, columns: str = "") -> Any:
         """The decoded answer, or None if there is no such thing.
@@ -54,7 +60,7 @@ class Management:
         if response.status == HTTPStatus.NOT_FOUND:
             return None
         try:
-            return json.loads(response.text)
+            return json.loads(response.data)
         except ValueError:
             raise self.missing() from None
 
@@ -63,7 +69,7 @@ class Management:
 
     def post(self, *path: str, body: dict[str, Any]) -> Any:
         response = self._request("POST", path, 0, HTTPStatus.NOT_FOUND, body=body)
-        return json.loads(response.text) if response.text else None
+        return json.loads(response.data) if response.data else None
 
     def bind(self, vhost: str, binding: dict[str, Any]) -> None:
         """Takes a binding as the API lists it."""
@@ -77,7 +83,7 @@ class Management:
     def alarms(self) -> list[str]:
         """The resources, such as "memory", for want of which the broker blocks publishers."""
         path = ("health", "checks", "alarms")
-        answer = json.loads(self._request("GET", path, 10, HTTPStatus.SERVICE_UNAVAILABLE).text)
+        answer = json.loads(self._request("GET", path, 10, HTTPStatus.SERVICE_UNAVAILABLE).data)
         return sorted({alarm["resource"] for alarm in answer.get("alarms", ())})
 
     def missing(self) -> LabError:
@@ -95,18 +101,25 @@ class Management:
         tolerate: int = 0,
         query: dict[str, str] | None = None,
         body: dict[str, Any] | None = None,
-    ) -> web.Response:
+    ) -> urllib3.BaseHTTPResponse:
         if {".", ".."} & set(path):  # However it is escaped, it would address something else.
             raise LabError("The management API cannot address a name of dots alone. Rename it.")
         escaped = "/".join(quote(part, safe="") for part in path)
-        target = f"/api/{escaped}?{urlencode(query or {})}".removesuffix("?")
-        content = None if body is None else json.dumps(body).encode()
+        url = f"{self.url}/api/{escaped}?{urlencode(query or {})}".removesuffix("?")
+        patience = urllib3.Timeout(connect=min(self._patience, 3), read=timeout or self._patience)
+        send = partial(
+            _pool.request, method, url, headers=self._headers, json=body, timeout=patience
+        )
         try:
-            response = self._site.request(method, target, content, timeout or self._patience)
-        except web.FAILURES:
+            try:
+                response = send()
+            except ProtocolError:  # RabbitMQ closes a connection that has been idle for 5 s.
+                response = send()
+        except HTTPError:
             raise (self._gone() if self._has_answered else self.missing()) from None
         self._has_answered, status = True, response.status
-        if status == HTTPStatus.UNAUTHORIZED and "Not_Authorized" in response.text:
+        said = response.data.decode(errors="replace") if status >= HTTPStatus.BAD_REQUEST else ""
+        if status == HTTPStatus.UNAUTHORIZED and "Not_Authorized" in said:
             raise RefusedError(
                 f"Wrong login: the broker no longer accepts {self._user!r} with that password. The "
                 "login has been changed or removed, so ask whoever gave it to you."
@@ -122,9 +135,9 @@ class Management:
                 f"/api/{path[0]}. Use a login with the administrator tag, or a classroom seat."
             )
         if status >= HTTPStatus.BAD_REQUEST and status != tolerate:
-            reason = text = response.text[:300] or USUAL_CAUSES_OF_500
+            reason = text = said[:300] or USUAL_CAUSES_OF_500
             with contextlib.suppress(ValueError, LookupError, TypeError):
-                reason = str(json.loads(response.text)["reason"])
+                reason = str(json.loads(response.data)["reason"])
             raise (FailedError if status == HTTPStatus.INTERNAL_SERVER_ERROR else RefusedError)(
                 f"The broker refused {method} /api/{'/'.join(path)}: {status} {text}", reason
             )

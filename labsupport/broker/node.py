@@ -18,7 +18,7 @@ from labsupport.broker.address import MANAGEMENT_PORT_OFFSET
 from labsupport.broker.boot import DISTRIBUTION_PORT_OFFSET, NodeSetup
 from labsupport.broker.home import write_private
 from labsupport.broker.install import ensure_installed
-from labsupport.broker.management import Management
+from labsupport.broker.management import Management, hang_up
 from labsupport.errors import LabError
 from labsupport.interrupts import uninterrupted
 from labsupport.waiting import poll
@@ -147,7 +147,7 @@ class Node(NodeSetup):
         """Shut down cleanly, as an operator would. A frozen node is thawed for that."""
         self.thaw()
         if process := self.process:
-            self.api.hang_up()  # It would wait a second for each idle HTTP client to leave.
+            hang_up()  # It would wait a second for each idle HTTP client to leave.
             process.terminate()
             with contextlib.suppress(TimeoutError):
                 poll(lambda: _has_ended(process), 60, str)

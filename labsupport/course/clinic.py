@@ -63,7 +63,7 @@ class Evidence:
                 "no_ack",
             )
             details = " ".join(f"{name}={fields[name]}" for name in names if name in fields)
-            way = f"{frame.connection} {'->' if frame.sender == 'client' else '<-'}"
+            way = f"{frame.connection}\xa0{'→' if frame.sender == 'client' else '←'}"
             kind = frame.name.removeprefix("Basic.") + ("" if frame.arrived else " (cut)")
             return {"who": way, "frame": kind, "details": details, "body": frame.body.decode()}
 

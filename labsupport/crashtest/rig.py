@@ -9,9 +9,6 @@ from labsupport.broker.node import Node
 from labsupport.link.link import Link
 from labsupport.workers.journal import Event
 
-# RabbitMQ 4.2.5 can come back with a broken quorum queue if it is killed just after the declare.
-QUEUE_SETTLING_SECONDS = 2
-
 
 class Service(Protocol):
     def start(self) -> None: ...
