@@ -64,7 +64,7 @@ def measure(
 ) -> pd.DataFrame:
     """Time each combination of the settings. Any of them but `count` may be a list.
 
-    Without `count`, the warm-up picks one that makes a run last 0.1 s, or 1.5 s if `thorough`.
+    Without `count`, the warm-up picks one that makes a run last 0.2 s, or 1.5 s if `thorough`.
     """
     factors = {"strategy": strategy, "queue": queue, "size": size, "batch": batch, "window": window}
     settings = combinations({**factors, "persistent": persistent, "rtt_ms": rtt_ms})
@@ -79,7 +79,7 @@ def measure(
                 f"{cap.reason}. Up to {cap.most(trial.size):,} of that size fit."
             )
     _refuse_if_blocked(lab.broker)
-    seconds, repeats = (1.5, 7) if thorough else (0.1, 3)
+    seconds, repeats = (1.5, 7) if thorough else (0.2, 3)
     counts: dict[Trial, int] = {}
 
     def fit(trial: Trial, rate: float) -> None:
