@@ -68,6 +68,19 @@ def time_calls(lab: labsupport.Lab, queues: int, messages: int, frames: int) -> 
     timed("reset", lab.reset)
 
 
+def time_replay(lab: labsupport.Lab, messages: int) -> None:
+    """Each message is published, delivered and acked: three steps."""
+    timed("reset, to watch", lambda: lab.reset(watch=True))
+    with lab.connect() as connection:
+        channel = connection.channel()
+        channel.queue_declare("orders", durable=True)
+        for number in range(messages):
+            channel.basic_publish("", "orders", f"order {number}")
+        for _ in range(messages):
+            channel.basic_ack(channel.basic_get("orders")[0].delivery_tag)
+    timed(f"replay of {messages} messages", lab.replay)
+
+
 def main() -> None:
     with borrowed_broker() as broker:
         timed("a set-up cell, in a new interpreter", lambda: python("-c", SET_UP_CELL))
@@ -75,6 +88,8 @@ def main() -> None:
             timed("first picture, which loads matplotlib", lab.topology)
             time_calls(lab, queues=2, messages=100, frames=10)
             time_calls(lab, queues=30, messages=1_000_000, frames=100_000)
+            time_replay(lab, messages=3)
+            time_replay(lab, messages=30)
         # Seats that exist may be a real class's, and this would remove them.
         has_seats = any(user["name"].startswith("seat-") for user in broker.api.get("users"))
         for command in COMMANDS:

@@ -46,11 +46,10 @@ class Replay(Picture):
 
     def save(self, path: str | Path) -> None:
         """As an SVG it moves, in any browser."""
-        if not (
-            data := {".svg": self.svg.encode(), ".png": self.png}.get(Path(path).suffix.lower())
-        ):
+        forms, suffix = {".svg": self.svg.encode(), ".png": self.png}, Path(path).suffix.lower()
+        if suffix not in forms:
             raise LabError(f"End the name with .svg for the moving picture, or .png, not {path}.")
-        Path(path).write_bytes(data)
+        Path(path).write_bytes(forms[suffix])
 
     def _repr_html_(self) -> str:
         """Where scripts are taken out, as in a notebook that is not trusted, the picture stays."""
@@ -129,15 +128,9 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
     }
     edges = [edge for edge in wiring.edges if edge.source != DEFAULT_EXCHANGE]
     known = {(edge.source, edge.target) for edge in edges}
-    edges += [
-        Edge(*pair, "binding")
-        for pair in {**subscribed, **taken}
-        if pair not in known
-        and SOMEHOW not in pair
-        and not (
-            pair[0][0] == CLIENT and pair[1][0] == "queue"
-        )  # A requeue goes back the same way.
-    ]
+    known |= {(target, source) for source, target in subscribed}  # A requeue goes back that way.
+    new = (pair for pair in subscribed | taken if pair not in known and SOMEHOW not in pair)
+    edges += [Edge(*pair, "binding") for pair in new]
     edges.sort(key=lambda edge: edge.source[0] != CLIENT)  # So a request is drawn before its reply.
     victims = [key for step in steps for key in step.victims]
     keys = [key for move in moves for key in move.path if key != SOMEHOW] + victims
@@ -146,9 +139,8 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
     for key in dict.fromkeys(keys):
         box = box_for(DEFAULT_EXCHANGE if key == DEFAULT_ON_THE_WAY_BACK else key, wiring)
         if key[0] == CLIENT:
-            box = Box(
-                title(key), [role(key)] * (key in victims or role(key) not in title(key)), style.INK
-            )
+            shows_role = key in victims or role(key) not in title(key)  # A fault's mark covers it.
+            box = Box(title(key), [role(key)] * shows_role, style.INK)
         elif key[0] == "queue" and key[1] not in story.history.queues_now:
             box = replace(box, details=[*box.details, "gone by the end"])
         most = max(len(trays.get(key, ())) for trays in scenes)
@@ -212,21 +204,12 @@ def _paint_ending(axes: Any, trays: Trays, diagram: Diagram, marks: list[moving.
     for move in (move for tray in trays.values() for move in tray):
         (x, y), colour = places[move.token], COLOURS.get(move.state)
         _paint_dot(axes, (x, y), moving.RADIUS, colour)
-        look = (
-            {"color": moving.ink_on(colour), "weight": "bold"} if colour else {"color": style.MUTED}
-        )
-        style.label(axes, x, y + 0.008, move.label, size=8.3, **look)
+        ink, weight = (moving.ink_on(colour), "bold") if colour else (style.MUTED, "normal")
+        style.label(axes, x, y + 0.008, move.label, size=8.3, color=ink, weight=weight)
+    backing = {"facecolor": style.FAULT, "linewidth": 0, "pad": 1}
+    look = {"color": "white", "weight": "bold", "size": 8.5, "bbox": backing}
     for mark in marks:
-        backing = {"facecolor": style.FAULT, "linewidth": 0, "pad": 1}
-        style.label(
-            axes,
-            *mark.place,
-            f"   {mark.word}   ",
-            color="white",
-            weight="bold",
-            size=8.5,
-            bbox=backing,
-        )
+        style.label(axes, *mark.place, f"   {mark.word}   ", **look)
 
 
 def _key(scenes: list[Trays]) -> Iterator[tuple[float, str, str | None]]:

@@ -45,8 +45,10 @@ class Story:
         self.script = Script([each.name for each in shown])
         names = {name for each in self._sent for name in each.names}
         self._finished: dict[tuple[str, str], list[float]] = {}
+        events = [event for event in events if str(event.id) in names]
+        self._note_takers = {event.who for event in events}
         for event in events:
-            if event.kind == "processed" and str(event.id) in names:
+            if event.kind == "processed":
                 self._finished.setdefault((event.who, str(event.id)), []).append(event.time)
         tell_faults(self.script, self._recording, self.cast, self._sent)
         tell_changes(self.script, self.history, moment(shown[0].frame))
@@ -81,19 +83,14 @@ class Story:
             step.sequel = _sentence(fate)
             return [f"{_arrows(path)} ({fate})"]
         queues = sorted(plain_name(copy.queue) for copy in sent.copies)
-        said = [
-            f"it goes to {queues[0]}" if len(queues) == 1 else f"it is routed to {listed(queues)}"
-        ]
+        said = [f"it {'goes' if len(queues) == 1 else 'is routed'} to {listed(queues)}"]
         said = ["no queue holds a direct reply"] if queues == [DIRECT_REPLY_TO] else said
-        said += [doubt] * bool(sent.perhaps) + ["the answer is a nack"] * sent.trip.got(
-            "Basic.Nack"
-        )
+        said += [doubt] * bool(sent.perhaps)
+        said += ["the answer is a nack"] * sent.trip.got("Basic.Nack")
         step.sequel = " ".join(map(_sentence, said))
         ways = []
         for copy in sent.copies:
-            way = self.history.way(
-                ("exchange", frame.method.exchange), copy.queue, time, sent.probe
-            )
+            way = self.history.way(("exchange", sent.probe.exchange), copy.queue, time, sent.probe)
             path = (who, exchange, *way[1:] * (copy.queue != DIRECT_REPLY_TO))
             step.moves.append(self._move(copy, path, "ready", time))
             ways += [_arrows(path) + rest for rest in self._tell_stay(copy, path[-1], time)]
@@ -125,7 +122,8 @@ class Story:
     ) -> Iterator[str]:
         causes = causes_of_leaving(copy, entered, ready_since, self._sent, self.history)
         time = min([*causes.values(), self._recording.end])
-        if entered < (policy := self._recording.set_ups["policy"]) and not copy.trips:
+        policy = self._recording.set_ups["policy"]
+        if entered < policy and not copy.trips:  # Its limit or TTL may have come with that.
             time = max(time, min([policy, *copy.sightings]) - 2 * TICK)
         because = " or ".join(REASONS[cause] for cause in causes)
         doubt = self._doubt_of_dead_letter(copy, time) * bool(causes.keys() & DEATHS)
@@ -141,9 +139,8 @@ class Story:
             words = f"{called(home)} dead-letters {THEY} to {targets}, as {because}."
             target = self.history.dead_letter_target(copy.queue) or SOMEHOW
             path = (home, *self.history.way(target, letter.queue, time))
-            step = self.script.step(
-                (copy, "dies"), time, words, self._move(copy, [home], "passed on")
-            )
+            step = self.script.step((copy, "dies"), time, words)
+            step.moves.append(self._move(copy, [home], "passed on"))
             step.moves.append(self._move(letter, path, "dead-lettered", time))
             step.sequel = _sentence(doubt)
             onward = f" (dead-lettered: {copy.died_of}) -> {_arrows(path[1:])}"
@@ -201,11 +198,11 @@ class Story:
         for name in copy.sent.names:
             if done := self._finished.get((title(who), name)):
                 words, move = f"{called(who)} finishes {THEY}.", self._move(copy, [who], "finished")
-                self.script.step(
-                    (copy, "done"), max(done.pop(0), moment(trip.frame) + TICK), words, move
-                )
+                time = max(done.pop(0), moment(trip.frame) + TICK)
+                self.script.step((copy, "done"), time, words, move)
                 return "auto-acked, finished"
-        if trip.frame.line in self._recording.killed and self._finished:
+        would_have_said = self._finished and title(who) in self._note_takers
+        if trip.frame.line in self._recording.killed and would_have_said:
             step = self._ending(trip, who, self._recording.ending(trip) or self._recording.end)
             step.sequel = f"What it had not finished is lost: {THEY}."
             step.moves.append(self._move(copy, [who], "lost"))
