@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, cast
 
+from pika.exceptions import ChannelWrongStateError
+
 from labsupport import faults
 from labsupport.broker import handshake
 from labsupport.errors import LabError
@@ -94,7 +96,11 @@ def _run_watched(judge: Callable[[Lab, Answer], str], lab: Lab, answer: Answer) 
 
     def run() -> None:
         try:
-            praise = judge(lab, answer)
+            try:
+                praise = judge(lab, answer)
+            except ChannelWrongStateError:
+                lab.raise_faults()  # Why it was closed says more than that it is.
+                raise
             lab.raise_faults()
             outcome.set_result(praise)
         except BaseException as error:

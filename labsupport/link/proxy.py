@@ -51,8 +51,6 @@ class Line:
     number: int
     writers: list[asyncio.StreamWriter]
     caller: Caller
-    is_open: bool = False
-    """The login takes four round trips, which would only keep a lesson waiting."""
 
     @property
     def is_cut(self) -> bool:
@@ -196,13 +194,12 @@ class Proxy:
         with contextlib.suppress(OSError):
             # Reading goes on after a cut: unread data would make the system reset the connection.
             while chunk := await reader.read(CHUNK):
-                due = time.monotonic() + self.delay * line.is_open
+                due = time.monotonic() + self.delay
                 if doomed or line.is_cut:
                     continue
                 data = partial + chunk
                 whole = max(frame_ends(data), default=0)
                 data, partial = data[:whole], data[whole:]
-                line.is_open = line.is_open or any(map(_ends_the_login, decode(data)))
                 cut_point = self._spring_traps(sender, data)
                 self._signal(stop=False)  # If a freeze still waits, this was another frame.
                 if cut_point is None:
@@ -241,10 +238,6 @@ class Proxy:
     def _signal(self, *, stop: bool) -> None:
         if self.group_to_freeze:
             signal_group(self.group_to_freeze, signal.SIGSTOP if stop else signal.SIGCONT)
-
-
-def _ends_the_login(decoded: tuple[int, Any]) -> bool:
-    return isinstance(getattr(decoded[1], "method", None), pika.spec.Connection.OpenOk)
 
 
 def _process_at(port: int) -> int:
