@@ -39,8 +39,10 @@ def test_a_cut_at_a_frame_lets_through_exactly_what_came_before(lab):
         for number in range(10):
             channel.basic_publish("", "q", str(number))
         lab.wait_until(lambda: not connection.is_open)
-    lab.wait_for("q", ready=6)
-    assert lab.drain("q") == list("012345")
+    crossed = [frame.body.decode() for frame in link.frames("Basic.Publish") if frame.arrived]
+    assert crossed == list("012345")
+    # A busy broker drops, with the connection, what it had read and not yet routed.
+    assert "012345".startswith("".join(lab.drain("q")))
 
 
 def test_an_ack_with_multiple_counts_for_each_tag_that_it_covers(lab):

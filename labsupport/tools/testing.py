@@ -7,7 +7,7 @@ from labsupport.broker.discovery import borrowed_broker
 from labsupport.learning.lessons import CHECKOUT, NOTEBOOKS
 
 # Half of the time goes in waiting for timers, so this many keep two cores busy.
-WORKERS = 5
+WORKERS = 4
 
 
 def run_tests(*, full: bool) -> int:

@@ -28,6 +28,8 @@ class Sent:
     name: str
     closed_with: str = ""
     """The reply code, if the broker closed the channel and did not take this message."""
+    went_with_its_connection: bool = False
+    """The broker had read it, and not yet routed it, when its connection broke."""
     copies: list["Copy"] = field(default_factory=list)
     perhaps: list[str] = field(default_factory=list)
     """Queues that may have had it, and discarded it unseen."""

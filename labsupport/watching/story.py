@@ -38,7 +38,7 @@ class Story:
         self.history = History(inventory.sandbox, self._recording)
         self._sent = trace(self._recording, self.history)
         shown = _chosen(self._sent, only)
-        add_unseen(self._sent, self.history)
+        add_unseen(self._sent, self._recording, self.history)
         count_in(self._sent, self._recording)
         self._unopened = self.history.queues_now - self._recording.looked_into
         self.cast = Cast(self._recording.frames, self._sent)
@@ -230,6 +230,8 @@ def _why_nowhere(sent: Sent) -> str:
         return "it has not reached the broker"
     if sent.trip.got("Basic.Return"):
         return "no queue takes it, so it is returned"
+    if sent.went_with_its_connection:
+        return "no queue gets it before its connection breaks"
     if sent.closed_with:
         return f"no queue has it, and the broker closes the channel with {sent.closed_with}"
     return "no queue takes it, so it is dropped"

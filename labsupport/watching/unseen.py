@@ -9,7 +9,7 @@ from labsupport.watching.history import History
 from labsupport.watching.watch import TICK, Look, Recording, moment
 
 
-def add_unseen(sent: list[Sent], history: History) -> None:
+def add_unseen(sent: list[Sent], recording: Recording, history: History) -> None:
     """The broker is asked where each message goes, by the bindings of its own moment."""
     asked: defaultdict[Router, list[Sent]] = defaultdict(list)
     for each in sent:
@@ -19,22 +19,26 @@ def add_unseen(sent: list[Sent], history: History) -> None:
                 others = (
                     key for name in ("CC", "BCC") for key in (probe.headers or {}).get(name, ())
                 )
-                _add(each, [probe.key, *others], history)
+                _add(each, [probe.key, *others], recording, history)
             else:
                 ways = history.ways(("exchange", probe.exchange), time, probe)
                 if {way[-1][1] for way in ways} - {copy.queue for copy in each.copies}:
                     asked[history.router_at(time)].append(each)
     for router, group in asked.items():
         for each, queues in zip(group, router.routes([e.probe for e in group]), strict=True):
-            _add(each, queues, history)
+            _add(each, queues, recording, history)
 
 
-def _add(sent: Sent, queues: list[str], history: History) -> None:
+def _add(sent: Sent, queues: list[str], recording: Recording, history: History) -> None:
+    was_cut = recording.ending(sent.trip) and not (sent.trip.close or sent.trip.is_settled)
     for queue in sorted({*queues} - {copy.queue for copy in sent.copies}):
         if history.went_unseen(queue):
             sent.perhaps.append(queue)
         elif history.had(("queue", queue), moment(sent.frame)):
-            sent.copies.append(Copy(sent, queue))
+            if was_cut and history.is_open_book(queue):
+                sent.went_with_its_connection = True
+            else:
+                sent.copies.append(Copy(sent, queue))
 
 
 def count_in(sent: list[Sent], recording: Recording) -> None:
