@@ -76,8 +76,9 @@ def time_replay(lab: labsupport.Lab, messages: int) -> None:
         channel.queue_declare("orders", durable=True)
         for number in range(messages):
             channel.basic_publish("", "orders", f"order {number}")
-        for _ in range(messages):
-            channel.basic_ack(channel.basic_get("orders")[0].delivery_tag)
+        for tag in range(1, messages + 1):
+            channel.basic_get("orders")
+            channel.basic_ack(tag)
     timed(f"replay of {messages} messages", lab.replay)
 
 

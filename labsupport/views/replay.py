@@ -130,7 +130,7 @@ def _diagram(story: Story, steps: list[Step], scenes: list[Trays]) -> tuple[Diag
     known = {(edge.source, edge.target) for edge in edges}
     known |= {(target, source) for source, target in subscribed}  # A requeue goes back that way.
     new = (pair for pair in subscribed | taken if pair not in known and SOMEHOW not in pair)
-    edges += [Edge(*pair, "binding") for pair in new]
+    edges += [Edge(source, target, "binding") for source, target in new]
     edges.sort(key=lambda edge: edge.source[0] != CLIENT)  # So a request is drawn before its reply.
     victims = [key for step in steps for key in step.victims]
     keys = [key for move in moves for key in move.path if key != SOMEHOW] + victims
@@ -207,7 +207,7 @@ def _paint_ending(axes: Any, trays: Trays, diagram: Diagram, marks: list[moving.
         ink, weight = (moving.ink_on(colour), "bold") if colour else (style.MUTED, "normal")
         style.label(axes, x, y + 0.008, move.label, size=8.3, color=ink, weight=weight)
     backing = {"facecolor": style.FAULT, "linewidth": 0, "pad": 1}
-    look = {"color": "white", "weight": "bold", "size": 8.5, "bbox": backing}
+    look: Any = {"color": "white", "weight": "bold", "size": 8.5, "bbox": backing}
     for mark in marks:
         style.label(axes, *mark.place, f"   {mark.word}   ", **look)
 
