@@ -51,6 +51,17 @@ def menu(page, *path):
         page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
 
 
+def open_and_run(page, lesson, heading):
+    from playwright.sync_api import expect
+
+    page.locator(".jp-DirListing-item", has_text=lesson).dblclick()
+    expect(page.get_by_role("heading", name=heading)).to_be_visible()
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    menu(page, "Run", "Run All Cells")
+    last = page.locator(".jp-CodeCell:visible", has_text="lab.close()")
+    expect(last.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+
+
 def scroll_to(page, locator):
     """JupyterLab draws only the cells near the view."""
     for _ in range(60):
@@ -70,12 +81,7 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     expect(page.get_by_role("heading", name="00 · Start here")).to_be_visible()
     page.screenshot(path=shots / "start.png")
 
-    page.locator(".jp-DirListing-item", has_text="05-topics").dblclick()
-    expect(page.get_by_role("heading", name="05 · Topics")).to_be_visible()
-    expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
-    menu(page, "Run", "Run All Cells")
-    last = page.locator(".jp-CodeCell:visible", has_text="lab.close()")
-    expect(last.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+    open_and_run(page, "05-topics", "05 · Topics")
 
     exercise = scroll_to(page, page.locator(".jp-CodeCell", has_text="def bind_pager"))
     expect(exercise).to_contain_text("Not solved yet")
@@ -230,12 +236,7 @@ def test_step_through_a_replay_and_again_with_no_kernel(jupyter, page, tmp_path)
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size({"width": 1000, "height": 9000})  # So that every cell is drawn.
     page.goto(f"{jupyter}/?token=test")
-    page.locator(".jp-DirListing-item", has_text="01-simple").dblclick()
-    expect(page.get_by_role("heading", name="01 · Simple")).to_be_visible()
-    expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
-    menu(page, "Run", "Run All Cells")
-    last = page.locator(".jp-CodeCell:visible", has_text="lab.close()")
-    expect(last.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+    open_and_run(page, "01-simple", "01 · Simple")
     player = page.locator("rabbitlab-replay")
     expect(player.get_by_text("9 of 9")).to_be_visible()
 

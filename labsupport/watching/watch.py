@@ -127,15 +127,16 @@ class Watch:
 
     def _look(self, inventory: Inventory, wiring: Wiring, ready: dict[str, int]) -> Iterator[Look]:
         for queue, count in ready.items():
-            start, key = time.time(), ("queue", queue)
-            is_harmless = wiring.types.get(key) != "quorum" or self._can_spare_one(queue, wiring)
-            messages = inventory.peek(queue) if count and is_harmless else None
+            start = time.time()
+            messages = inventory.peek(queue) if count and self._is_harmless(queue, wiring) else None
             if messages is not None or not count:
                 self._looks.append(Look(queue, start, time.time(), messages or [], took=False))
                 yield self._looks[-1]
 
-    def _can_spare_one(self, queue: str, wiring: Wiring) -> bool:
+    def _is_harmless(self, queue: str, wiring: Wiring) -> bool:
         """A quorum queue counts a look as a delivery, and drops what has had too many."""
+        if wiring.types.get(("queue", queue)) != "quorum":
+            return True
         limit = wiring.settings["queue", queue].get("delivery-limit", DEFAULT_DELIVERY_LIMIT)
         trips = (trip for trip in deliveries(self._frames()) if trip.queue == queue)
         again = sum(trip.frame.method.redelivered for trip in trips)
