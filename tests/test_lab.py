@@ -24,6 +24,24 @@ def test_counts_are_exact_at_once(lab, kind, name):
     assert lab.counts(name) == Counts(ready=3, unacked=2, consumers=1)
 
 
+def test_a_count_does_not_overtake_what_waits_for_a_busy_queue(private_lab):
+    lab = private_lab
+    declare(lab, "busy")
+    fill(lab, "busy", 3)
+    channel = lab.connect().channel()
+    tags = [channel.basic_get("busy")[0].delivery_tag for _ in range(3)]
+    lab.nodes[0]._evaluate(
+        f'{{ok, Q}} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"{lab.address.vhost}">>, queue, '
+        '<<"busy">>)), spawn(fun() -> erlang:suspend_process(amqqueue:get_pid(Q)), '
+        "timer:sleep(1000) end)"  # The queue stands still for as long as this process lives.
+    )
+    for tag in tags:
+        channel.basic_ack(tag)
+    channel.basic_publish("", "busy", "one more")
+    channel.basic_qos(prefetch_count=1)  # A round trip to the channel alone.
+    assert lab.counts("busy") == Counts(ready=1, unacked=0, consumers=0)
+
+
 def test_an_exclusive_queue_is_counted_too(lab):
     lab.connect()
     channel = lab.connect().channel()

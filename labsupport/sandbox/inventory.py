@@ -64,8 +64,7 @@ class Inventory:
         described = [self._facts(queue) for queue in queues]
         if exact and any(facts["type"] != "classic" for facts in described):
             self._wait_for_tick()
-            described = [self._facts(facts["name"]) for facts in described]
-        return {facts["name"]: self._counts(facts) for facts in described}
+        return {facts["name"]: self._counts(facts, exact) for facts in described}
 
     def take_all(self, queue: str) -> list[Message]:
         """A stream is read from its start, and keeps its messages."""
@@ -169,17 +168,26 @@ class Inventory:
             raise LabError(f"A queue is known by its name, such as 'orders', and not {queue!r}.")
         return poll(fetch, ANSWER_SECONDS, lambda: _node_down(queue))
 
-    def _counts(self, facts: Facts) -> Counts:
+    def _counts(self, facts: Facts, exact: bool) -> Counts:
         """The API knows Unacked. A passive declare knows the consumers, and a quorum's Ready."""
+        live = self._declared(facts)
+        if exact:
+            # A classic queue answers a question ahead of the acks and messages that wait for it.
+            # By now it has answered two, and has had its turn at those after each.
+            facts = self._facts(facts["name"])
         ready, unacked = facts.get("messages_ready", 0), facts.get("messages_unacknowledged", 0)
-        live = None
-        if not _argument(facts, "x-expires"):  # A declare would keep such a queue from expiring.
-            with self._channel_to(facts) as (_, live):
-                ready = live.message_count if live and facts["type"] != "classic" else ready
+        if live and facts["type"] != "classic":
+            ready = live.message_count
         if live and facts["type"] != "stream" and not _is_single_active_quorum(facts):
             return Counts(ready, unacked, live.consumer_count)
         consumers = self.sandbox.listing("consumers", fresh=False, columns="queue.name")
         return Counts(ready, unacked, consumers.count({"queue": {"name": facts["name"]}}))
+
+    def _declared(self, facts: Facts) -> Any:
+        if _argument(facts, "x-expires"):  # A declare would keep such a queue from expiring.
+            return None
+        with self._channel_to(facts) as (_, declared):
+            return declared
 
     @contextlib.contextmanager
     def _channel_to(self, facts: Facts) -> Iterator[tuple[Any, Any]]:

@@ -134,7 +134,7 @@ def _load(
 
 def _counts(lab: Lab, channel: Any) -> dict[str, int]:
     try:
-        # By its reply, the queue has dealt with all that the channel sent before.
+        # By its reply, all that the channel sent before has reached the queue.
         channel.queue_declare("orders", passive=True)
     finally:
         lab.raise_faults()
