@@ -161,17 +161,21 @@ def test_a_kernel_holds_its_seat_through_a_cell_or_a_worker_and_not_while_idle(s
     def take_the_seat():
         return run(sys.executable, "-c", "import labsupport; labsupport.open_lab('other').close()")
 
+    def run_cell(source):
+        assert kernel.execute_interactive(source)["content"]["status"] == "ok"
+
     manager, kernel = start_new_kernel(cwd=tmp_path)
     try:
-        kernel.execute_interactive("import labsupport, time; lab = labsupport.open_lab('first')")
-        kernel.execute("open('begun', 'w').close(); time.sleep(600)")
+        run_cell("import labsupport, time; lab = labsupport.open_lab('first')")
+        # By default the kernel would skip a cell that comes just after the interrupt.
+        kernel.execute("open('begun', 'w').close(); time.sleep(600)", stop_on_error=False)
         poll((tmp_path / "begun").exists, 30, str)
         assert "Another lesson has connections" in take_the_seat().stderr
         manager.interrupt_kernel()
         kernel.get_shell_msg(timeout=30)
-        kernel.execute_interactive("worker = lab.worker(time.sleep, 600)")
+        run_cell("worker = lab.worker(time.sleep, 600)")
         assert "Another lesson has connections" in take_the_seat().stderr
-        kernel.execute_interactive("worker.kill()")
+        run_cell("worker.kill()")
         succeeded(take_the_seat())
     finally:
         kernel.stop_channels()
