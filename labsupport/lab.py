@@ -174,7 +174,10 @@ class Lab(Lifetime):
                 "The lab has not watched this experiment. Begin it with lab.reset(watch=True), and "
                 "call lab.replay() before the next reset, check or disconnect."
             )
-        names = [each.decode() if isinstance(each, bytes) else str(each) for each in only]
+        names = [
+            each.decode(errors="backslashreplace") if isinstance(each, bytes) else str(each)
+            for each in only
+        ]
         return replay.draw(Story(watch, self._inventory(), self.events(), names))
 
     def load(self, path: str | Path, vhost: str | None = None) -> loading.Loaded:

@@ -300,6 +300,31 @@ def test_too_many_are_refused_and_a_part_is_shown(lab, channel):
         lab.replay("31")
 
 
+def test_a_body_that_is_not_text_can_be_picked_out(lab, channel):
+    declare(lab, "q")
+    for body in b"\xff", b"\xfe":
+        channel.basic_publish("", "q", body)
+    assert paths(lab, b"\xff") == [r"\xff: (default) -> q (ready)"]
+
+
+def test_a_direct_reply_passes_no_queue(lab):
+    def serve(channel, method, properties, _body):
+        channel.basic_publish("", properties.reply_to, "in stock")
+        channel.basic_ack(method.delivery_tag)
+
+    lab.reset(watch=True)
+    declare(lab, "stock")
+    lab.connect("server").channel().basic_consume("stock", serve)
+    client, replies, direct = lab.connect("till").channel(), [], "amq.rabbitmq.reply-to"
+    client.basic_consume(direct, lambda *reply: replies.append(reply), auto_ack=True)
+    client.basic_publish("", "stock", "teapot?", pika.BasicProperties(reply_to=direct))
+    lab.wait_until(lambda: replies)
+    assert paths(lab) == [
+        "teapot?: till -> (default) -> stock -> server (acked)",
+        "in stock: server -> (default) -> till (auto-acked)",
+    ]
+
+
 def test_what_it_cannot_know_is_refused(lab):
     with pytest.raises(LabError, match=r"lab\.reset\(watch=True\)"):
         lab.replay()
