@@ -30,11 +30,11 @@ class Equipment:
         self._connections: dict[object, pika.Connection] = {}
         self._workers: dict[object, Worker] = {}
         self._links: list[Link] = []
-        self._started: dict[int, Worker] = {}
+        self._started: list[Worker] = []
         self.watch: Watch | None = None
 
     def start_watching(self, address: Address) -> None:
-        self.watch = Watch(self._links, self._workers_by_pid)
+        self.watch = Watch(self._links, self._started)
         self.link(address, 0, record=True)
 
     def note_set_up(self, what: str) -> None:
@@ -70,7 +70,8 @@ class Equipment:
             self.report_failed_workers()
         label = name or f"worker {len(self._workers) + 1}"
         worker = Worker(label, self._new_folder(), self.journal, function, *args)
-        self._workers[name or worker] = self._started[worker.pid] = worker
+        self._workers[name or worker] = worker
+        self._started.append(worker)
         return worker
 
     def link(self, address: Address, rtt_ms: float, record: bool) -> Link:
@@ -108,9 +109,6 @@ class Equipment:
         self.switch_off()
         self.journal.close()
         shutil.rmtree(self._root, ignore_errors=True)
-
-    def _workers_by_pid(self) -> dict[int, Worker]:
-        return self._started | {each.pid: each for each in self._started.values()}
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._root))

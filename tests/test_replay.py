@@ -31,10 +31,10 @@ def paths(lab, *only):
     return [line.replace("publisher -> ", "") for line in lab.replay(*only).text.splitlines()]
 
 
-def packer(url, auto_ack):
+def packer(url, auto_ack, stuck_on=b"1"):
     def pack(channel, method, _properties, body):
         record("delivered", body)
-        time.sleep(60 * (body == b"1"))
+        time.sleep(60 * (body == stuck_on))
         record("processed", body)
         if not auto_ack:
             channel.basic_ack(method.delivery_tag)
@@ -117,6 +117,58 @@ def test_a_kill_shows_with_what_it_cost(lab, channel, auto_ack, fate, caption):
     assert replay.steps[-1] == f"Ann is killed. {caption}"
 
 
+@pytest.mark.parametrize("again", ["started", "replaced"])
+def test_a_kill_at_the_first_message_is_not_undone_by_the_next_run(lab, channel, again):
+    def send(body):
+        channel.basic_publish("", "q", body)
+        record("accepted", body)
+
+    declare(lab, "q")
+    send("1")
+    send("2")
+    ann = lab.worker(packer, lab.url, True, name="Ann")
+    lab.wait_for_events("delivered")
+    lab.wait_until(lambda: "2: publisher -> (default) -> q -> Ann" in lab.replay().text)
+    ann.kill()
+    lab.wait_for("q", consumers=0)
+    if again == "started":
+        ann.start()
+    else:
+        lab.worker(packer, lab.url, True, name="Ann")
+    send("2")
+    lab.wait_for_events("processed")
+    assert [line.partition("Ann ")[2] for line in paths(lab)] == [
+        "(auto-acked, killed, lost)",
+        "(auto-acked, killed, lost)",
+        "(auto-acked, finished)",
+    ]
+
+
+def test_what_is_cut_off_keeps_its_place_in_the_order(lab, channel):
+    declare(lab, "q")
+    link = lab.link(rtt_ms=100)
+    link.cut_at("Basic.Publish", nth=2)
+    with lab.expect_disconnect():
+        cut = lab.connect("Ann", via=link).channel()
+        for body in "AB":
+            cut.basic_publish("", "q", body)
+    assert [step.split('"')[1] for step in lab.replay().steps[:2]] == ["A", "B"]
+
+
+def test_a_delivery_on_a_stalled_link_is_not_lost_yet(lab, channel):
+    declare(lab, "q")
+    link = lab.link()
+    lab.connect("Ann", via=link).channel().basic_consume("q", print, auto_ack=True)
+    link.stall()
+    channel.basic_publish("", "q", "A")
+    lab.wait_until(lambda: link.frames("Basic.Deliver"))
+    assert paths(lab) == ["A: (default) -> q -> Ann (auto-acked)"]
+    assert "it has not arrived" in lab.replay().steps[-1]
+    with lab.expect_disconnect():
+        link.cut()
+    assert paths(lab) == ["A: (default) -> q -> Ann (lost)"]
+
+
 def test_an_ack_that_is_cut_off_is_no_ack(lab, channel):
     declare(lab, "q")
     fill(lab, "q", 1)
@@ -189,6 +241,42 @@ def test_a_short_expiry_waits_behind_a_long_one(lab, channel):
         channel.basic_publish("", "wait", f"{delay} ms", pika.BasicProperties(expiration=delay))
     lab.wait_for("orders", ready=2)
     assert [step.split('"')[1] for step in lab.replay().steps[2:]] == ["300 ms", "10 ms"]
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_a_look_does_not_bring_an_expired_message_to_the_head(lab, channel, kind):
+    declare(lab, "wait", queue_type=kind)
+    for delay in ("600000", "1"):
+        channel.basic_publish("", "wait", delay, pika.BasicProperties(expiration=delay))
+    lab.wait_for("wait", ready=2)
+    assert paths(lab) == [f"{delay}: (default) -> wait (ready)" for delay in (600000, 1)]
+    assert lab.counts("wait").ready == 2
+
+
+@pytest.mark.parametrize("how", ["purge", "limit", "expiry"])
+def test_it_does_not_guess_which_twin_a_queue_let_go_of(lab, channel, how):
+    declare(lab, "morgue")
+    arguments = {"dead_letter_exchange": "", "dead_letter_routing_key": "morgue"}
+    declare(lab, "q", **arguments, **{"max_length": 1} if how == "limit" else {})
+    first = pika.BasicProperties(expiration="1" if how == "expiry" else None)
+    channel.basic_publish("", "q", "hello", first)
+    if how == "purge":
+        channel.queue_purge("q")
+    elif how == "expiry":
+        lab.wait_for("morgue", ready=1)
+    channel.basic_publish("", "q", "hello")
+    channel.basic_get("q")
+    with pytest.raises(LabError, match=r"exactly alike.*which the queue 'q' let go of"):
+        lab.replay()
+
+
+def test_a_dead_letter_that_a_quorum_queue_keeps_is_not_called_gone(lab, channel):
+    safe = {"overflow": "reject-publish", "dead_letter_strategy": "at-least-once"}
+    declare(lab, "q", queue_type="quorum", dead_letter_exchange="missing", **safe)
+    fill(lab, "q", 1)
+    channel.basic_reject(channel.basic_get("q")[0].delivery_tag, requeue=False)
+    lab.wait_for("q", unacked=0)
+    assert "(rejected; perhaps the queue keeps it" in lab.replay().text
 
 
 def test_an_exclusive_queue_takes_messages_only_while_its_connection_lasts(lab, channel):

@@ -14,7 +14,7 @@ from labsupport.link.frames import Frame
 from labsupport.link.wire import Trip
 from labsupport.sandbox.probing import Probe
 from labsupport.watching.history import History
-from labsupport.watching.watch import TICK, Look, Recording, moment, name_of
+from labsupport.watching.watch import TICK, Look, Recording, moment, name_of, probe_of
 
 Death = tuple[str, str]
 """A queue, and the reason for which it dead-lettered a message."""
@@ -33,6 +33,8 @@ class Sent:
     copies: list["Copy"] = field(default_factory=list)
     perhaps: list[str] = field(default_factory=list)
     """Queues that may have had it, and discarded it unseen."""
+    twins: list["Sent"] = field(default_factory=list, repr=False)
+    """The publishes that nothing tells apart from it, and itself."""
 
     @property
     def frame(self) -> Frame:
@@ -40,8 +42,7 @@ class Sent:
 
     @property
     def probe(self) -> Probe:
-        method = self.frame.method
-        return Probe(method.exchange, method.routing_key, self.frame.properties.headers)
+        return probe_of(self.frame)
 
     @property
     def names(self) -> list[str]:
@@ -119,6 +120,7 @@ class _Tracer:
                 content = _content(frame.properties, frame.body)
                 key = (content, frame.method.exchange, frame.method.routing_key)
                 self.twins[key].append(self.sent[-1])
+                self.sent[-1].twins = self.twins[key]
 
     def copy_of(self, queue: str, time: float, method: Any, properties: Any, body: bytes) -> Copy:
         content, entries = _content(properties, body), _x_death(properties)
@@ -197,10 +199,24 @@ def _require_distinct(twins: list[Sent], history: History) -> None:
     for queue, count in Counter(copy.queue for each in twins for copy in each.copies).items():
         times = [moment(each.frame) for each in twins] * (count < len(twins))
         if len({(history.router_at(t), history.had(("queue", queue), t)) for t in times}) > 1:
-            raise LabError(
-                f"{len(twins)} messages are exactly alike ({twins[0].name!r:.40}), and the lab "
-                f"cannot tell which reached {queue!r}. Give each its own body or message ID."
-            )
+            raise _too_alike(twins, f"reached {queue!r}")
+
+
+def require_alike_fates(sent: list[Sent]) -> None:
+    """A queue hands out twins in their order, but does not say which of them it let go of."""
+    for twins in (each.twins for each in sent if each.twins[:1] == [each]):
+        copies = (copy for each in twins for first in each.copies for copy in first.family())
+        fates = {(copy.queue, bool(copy.trips or copy.found)) for copy in copies}
+        for queue, was_seen in fates:
+            if not was_seen and (queue, True) in fates:
+                raise _too_alike(twins, f"the queue {queue!r} let go of")
+
+
+def _too_alike(twins: list[Sent], doubt: str) -> LabError:
+    return LabError(
+        f"{len(twins)} messages are exactly alike ({twins[0].name!r:.40}), and the lab "
+        f"cannot tell which {doubt}. Give each its own body or message ID."
+    )
 
 
 def _offence(close: Frame, frames: list[Frame], history: History) -> float:

@@ -7,7 +7,7 @@ from labsupport.link.wire import Trip
 from labsupport.sandbox.inventory import Inventory
 from labsupport.sandbox.wiring import Key, plain_name
 from labsupport.watching.cast import Cast, called, title
-from labsupport.watching.copies import Copy, Sent, trace
+from labsupport.watching.copies import Copy, Sent, require_alike_fates, trace
 from labsupport.watching.history import SOMEHOW, History
 from labsupport.watching.incidents import tell_changes, tell_faults
 from labsupport.watching.script import THEY, Move, Script, State, Step, brief, listed
@@ -40,13 +40,15 @@ class Story:
         shown = _chosen(self._sent, only)
         add_unseen(self._sent, self._recording, self.history)
         count_in(self._sent, self._recording)
+        require_alike_fates(self._sent)
         self._unopened = self.history.queues_now - self._recording.looked_into
         self.cast = Cast(self._recording.frames, self._sent)
         self.script = Script([each.name for each in shown])
         names = {name for each in self._sent for name in each.names}
         self._finished: dict[tuple[str, str], list[float]] = {}
         events = [event for event in events if str(event.id) in names]
-        self._note_takers = {event.who for event in events}
+        has_ledger = any(event.kind in ("accepted", "processed") for event in events)
+        self._note_takers = {event.who for event in events if has_ledger}
         for event in events:
             if event.kind == "processed":
                 self._finished.setdefault((event.who, str(event.id)), []).append(event.time)
@@ -147,6 +149,9 @@ class Story:
             yield from (onward + rest for rest in self._tell_stay(letter, path[-1], time))
 
     def _doubt_of_dead_letter(self, copy: Copy, time: float) -> str:
+        settings = self.history.wiring.settings.get(("queue", copy.queue), {})
+        if settings.get("dead-letter-strategy") == "at-least-once" and not copy.dead_letters:
+            return "perhaps the queue keeps it, until its dead letter has somewhere to go"
         queues = listed(map(plain_name, unseen_targets(copy, time, self.history)))
         return queues and f"perhaps {queues} had a dead letter of it that the lab did not see"
 
@@ -155,10 +160,12 @@ class Story:
         who, time = self.cast.consumer(trip.request), moment(trip.frame)
         words = f"{called(home)} delivers {THEY} to {called(who)}"
         words += " again" * (trip is not copy.trips[0])
-        words += "." if trip.frame.arrived else ", but it never arrives."
-        step = self.script.step(id(trip), time, words)
+        is_lost = not trip.frame.arrived and self._recording.ending(trip)
+        if not trip.frame.arrived:
+            words += ", but it never arrives" if is_lost else ", but it has not arrived"
+        step = self.script.step(id(trip), time, f"{words}.")
         if not trip.expects_answer:
-            state: State = "auto-acked" if trip.frame.arrived else "lost"
+            state: State = "lost" if is_lost else "auto-acked"
             step.moves.append(self._move(copy, [home, who], state))
             step.sequel = "With auto-ack, the broker forgets it at once."
             return self._tell_work(copy, trip, who) or state, None
@@ -195,15 +202,17 @@ class Story:
 
     def _tell_work(self, copy: Copy, trip: Trip, who: Key) -> str:
         """After an auto-ack, only a worker's own "processed" events say what it got done."""
+        # A later worker may have the same name.
+        killed = trip.frame.line in self._recording.killed and self._recording.ending(trip)
         for name in copy.sent.names:
-            if done := self._finished.get((title(who), name)):
+            done = self._finished.get((title(who), name))
+            if done and not (killed and done[0] > killed):
                 words, move = f"{called(who)} finishes {THEY}.", self._move(copy, [who], "finished")
                 time = max(done.pop(0), moment(trip.frame) + TICK)
                 self.script.step((copy, "done"), time, words, move)
                 return "auto-acked, finished"
-        would_have_said = self._finished and title(who) in self._note_takers
-        if trip.frame.line in self._recording.killed and would_have_said:
-            step = self._ending(trip, who, self._recording.ending(trip) or self._recording.end)
+        if killed and title(who) in self._note_takers:
+            step = self._ending(trip, who, killed)
             step.sequel = f"What it had not finished is lost: {THEY}."
             step.moves.append(self._move(copy, [who], "lost"))
             return "auto-acked, killed, lost"

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,9 @@ from labsupport.errors import LabError
 from labsupport.link.frames import Caller, Frame
 from labsupport.link.link import Link
 from labsupport.link.wire import Trip, deliveries
+from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Inventory, Message, NoSuchQueueError
+from labsupport.sandbox.probing import Probe, Router
 from labsupport.sandbox.wiring import DEFAULT_DELIVERY_LIMIT, Wiring
 from labsupport.waiting import poll, unchanged_for
 from labsupport.workers.worker import Worker
@@ -75,6 +77,10 @@ def name_of(frame: Frame) -> str:
     return frame.body.decode(errors="backslashreplace") or frame.properties.message_id or "(empty)"
 
 
+def probe_of(publish: Frame) -> Probe:
+    return Probe(publish.method.exchange, publish.method.routing_key, publish.properties.headers)
+
+
 def is_among(frame: Frame, only: Collection[str]) -> bool:
     return not only or name_of(frame) in only or frame.properties.message_id in only
 
@@ -82,7 +88,7 @@ def is_among(frame: Frame, only: Collection[str]) -> bool:
 class Watch:
     """`links` holds the one that all clients use unasked, and any that the lesson adds."""
 
-    def __init__(self, links: list[Link], workers: Callable[[], Mapping[int, Worker]]) -> None:
+    def __init__(self, links: list[Link], workers: list[Worker]) -> None:
         self._links, self._workers = links, workers
         self._looks: list[Look] = []
         self._set_ups = {"load": 0.0, "policy": 0.0}
@@ -126,25 +132,29 @@ class Watch:
         raise LabError(STILL_MOVING)
 
     def _look(self, inventory: Inventory, wiring: Wiring, ready: dict[str, int]) -> Iterator[Look]:
+        frames = self._frames()
+        fragile = _expiring_behind_the_head(inventory.sandbox, frames, ready)
         for queue, count in ready.items():
             start = time.time()
-            messages = inventory.peek(queue) if count and self._is_harmless(queue, wiring) else None
+            may_look = count and queue not in fragile and self._can_spare(queue, wiring, frames)
+            messages = inventory.peek(queue) if may_look else None
             if messages is not None or not count:
                 self._looks.append(Look(queue, start, time.time(), messages or [], took=False))
                 yield self._looks[-1]
 
-    def _is_harmless(self, queue: str, wiring: Wiring) -> bool:
+    def _can_spare(self, queue: str, wiring: Wiring, frames: list[Frame]) -> bool:
         """A quorum queue counts a look as a delivery, and drops what has had too many."""
         if wiring.types.get(("queue", queue)) != "quorum":
             return True
         limit = wiring.settings["queue", queue].get("delivery-limit", DEFAULT_DELIVERY_LIMIT)
-        trips = (trip for trip in deliveries(self._frames()) if trip.queue == queue)
+        trips = (trip for trip in deliveries(frames) if trip.queue == queue)
         again = sum(trip.frame.method.redelivered for trip in trips)
         looks = sum(look.queue == queue and bool(look.messages) for look in self._looks)
         return bool(limit < 0 or limit - again - looks > DEFAULT_DELIVERY_LIMIT / 2)
 
     def _so_far(self, last_looks: list[Look], ready: dict[str, int]) -> Recording:
-        frames, callers, workers = self._frames(), self._callers(), self._workers()
+        frames, callers = self._frames(), self._callers()
+        workers = {pid: worker for worker in self._workers for pid in worker.runs}
         owners = {line: workers[each.pid] for line, each in callers.items() if each.pid in workers}
         earliest = 0.0
         for frame in frames:
@@ -159,7 +169,7 @@ class Watch:
                 caller.ended = max(caller.ended, earliest - TICK)
             if frame.line in owners:
                 frame.connection = owners[frame.line].name
-        killed = {line for line, worker in owners.items() if worker.was_killed}
+        killed = {line for line, worker in owners.items() if worker.runs[callers[line].pid]}
         takes = [look for look in self._looks if look.took]
         return Recording(
             frames, callers, killed, takes + last_looks, ready, self._set_ups, time.time()
@@ -182,6 +192,12 @@ class Watch:
             for number, link in enumerate(self._links)
             for frame in link.frames()
         ]
+        crossed: dict[int, float] = {}
+        for frame in (each for each in frames if each.sender == "client"):
+            # One that never got across still comes after those that were sent before it.
+            if not frame.arrived:
+                frame.sent = max(frame.sent, crossed.get(frame.line, 0))
+            crossed[frame.line] = moment(frame)
         return sorted(self._without_own(frames), key=moment)
 
     def _without_own(self, frames: list[Frame]) -> Iterator[Frame]:
@@ -198,6 +214,22 @@ class Watch:
                 own.add(channel)
             if channel not in own:
                 yield frame
+
+
+def _expiring_behind_the_head(
+    sandbox: Sandbox, frames: list[Frame], ready: dict[str, int]
+) -> set[str]:
+    """A message's own TTL fires only at the head of its queue, which a look would bring it to."""
+    crowded = {queue for queue, count in ready.items() if count > 1}
+    publishes = (each for each in frames if each.name == "Basic.Publish")
+    probes = [probe_of(each) for each in publishes if each.properties.expiration]
+    if not (crowded and probes):
+        return set()
+    if any(each.name.endswith(".Unbind") for each in frames):  # Today's bindings do not tell.
+        return crowded
+    router = Router(sandbox)
+    ways = (router.downstream(probe.exchange, probe)[1] for probe in probes)
+    return crowded & {binding["destination"] for bindings in ways for binding in bindings}
 
 
 def _require_fit(frames: list[Frame], only: Collection[str]) -> None:

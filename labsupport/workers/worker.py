@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ class Worker:
         self.name = name
         self._folder = folder
         self._asking = threading.Lock()
+        self._processes: list[subprocess.Popen[bytes]] = []
         if not callable(function):
             raise LabError("Pass a worker its function uncalled: lab.worker(packer, lab.url).")
         try:
@@ -50,13 +52,14 @@ class Worker:
 
     def start(self) -> None:
         """Run the function from the top in a new process, as a supervisor would after a crash."""
-        if hasattr(self, "_process"):
+        if self._processes:
             self.kill()
         for name in ("result", "failure", "stop"):
             (self._folder / name).unlink(missing_ok=True)
         self._has_ended = self._failure_is_told = False
         with (self._folder / "output").open("ab") as output:
             self._process = spawn("labsupport.workers.in_worker", self._folder, output=output)
+        self._processes.append(self._process)
 
     @property
     def pid(self) -> int:
@@ -80,6 +83,12 @@ class Worker:
     @property
     def was_killed(self) -> bool:
         return not self.is_alive and self._process.returncode in KILLED
+
+    @property
+    def runs(self) -> dict[int, bool]:
+        """The ID of each process that it has had, and whether that one was killed."""
+        earlier = {each.pid: each.returncode in KILLED for each in self._processes[:-1]}
+        return earlier | {self.pid: self.was_killed}
 
     @property
     def output(self) -> str:
