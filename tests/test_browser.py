@@ -20,6 +20,8 @@ from labsupport.waiting import poll
 from support import EXERCISES, jupyter_lab
 
 pytestmark = pytest.mark.slow
+# After each save JupyterLab waits ten times as long as it took, which on a busy machine is long.
+SAVING_SECONDS = 75
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -90,7 +92,11 @@ def test_run_a_lesson_move_the_widget_and_solve_an_exercise(jupyter, page, tmp_p
     page.keyboard.press("Control+Enter")
     expect(exercise).to_contain_text("Solved.")
     saved = tmp_path / "workspace/05-topics.ipynb"
-    poll(lambda: "#.critical" in saved.read_text(), 15, lambda: "The answer was not saved.")
+    poll(
+        lambda: "#.critical" in saved.read_text(),
+        SAVING_SECONDS,
+        lambda: "The answer was not saved.",
+    )
 
     pattern = scroll_to(page, page.locator(".widget-text input"))
     pattern.fill("#.pay.#")
@@ -190,7 +196,7 @@ def test_predict_wrongly_solve_quit_come_back_and_review(
         exercise.locator(".cm-content").fill(f"{solution}\nlabsupport.check(lab, send_order)")
         run_cell(page, exercise)
         expect(exercise).to_contain_text("✔ Solved.")
-        poll(lambda: "Solved." in (folder / "01-simple.ipynb").read_text(), 15, str)
+        poll(lambda: "Solved." in (folder / "01-simple.ipynb").read_text(), SAVING_SECONDS, str)
         page.goto("about:blank")
 
     shutil.rmtree(tmp_path / "JUPYTER_CONFIG_DIR")  # JupyterLab's own memory of open tabs.
@@ -261,7 +267,7 @@ def test_step_through_a_replay_and_again_with_no_kernel(jupyter, page, tmp_path)
     assert shown(".message")["2"] == waiting["1"]  # At the head of the queue again.
 
     saved = tmp_path / "workspace/01-simple.ipynb"
-    poll(lambda: "Not solved yet: fill in take_orders" in saved.read_text(), 15, str)
+    poll(lambda: "Not solved yet: fill in take_orders" in saved.read_text(), SAVING_SECONDS, str)
     menu(page, "Kernel", "Shut Down Kernel")
     menu(page, "Settings", "Theme", "JupyterLab Dark")
     expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")

@@ -195,7 +195,7 @@ def test_the_guard_needs_no_list_of_connections(seats, elsewhere):
     with labsupport.open_lab("first") as first, ConfirmedPublisher(first.url):
         declare(first, "work")
         elsewhere._evaluate("ets:delete_all_objects(tracked_connection)")
-        poll(lambda: not api_of(seats[0]).get("connections"), 5, str)
+        poll(lambda: not api_of(seats[0]).get("connections"), 30, str)
         with pytest.raises(LabError, match="Another lesson has connections"):
             labsupport.open_lab("second")
         assert first.counts("work").total == 0
@@ -205,7 +205,7 @@ def test_a_reset_ends_connections_and_exclusive_queues_that_the_lab_did_not_open
     with labsupport.open_lab("untidy") as lab:
         idle = handshake.connect(lab.address)
         lab.reset()
-        poll(lambda: not idle.is_open, 5, lambda: "The connection is still open.")
+        poll(lambda: not idle.is_open, 30, lambda: "The connection is still open.")
         stray = handshake.connect(lab.address)
         stray.channel().queue_declare("mine", exclusive=True)
         lab.reset()

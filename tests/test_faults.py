@@ -68,10 +68,12 @@ def test_a_failure_that_no_wait_saw_still_fails_its_cell(broker, tmp_path):
 
 def test_a_reset_raises_this_cells_failure_and_only_prints_an_earlier_one(broker, tmp_path):
     late = """
+from labsupport.waiting import poll
 channel = lab.connect().channel()
 def fail_between_cells(_):
     get_ipython().events.unregister("post_run_cell", fail_between_cells)
     channel.basic_publish("missing", "", "x")
+    poll(lambda: not channel.is_open, 30, str)
     time.sleep(0.5)
 get_ipython().events.register("post_run_cell", fail_between_cells)
 """

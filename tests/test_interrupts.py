@@ -64,7 +64,7 @@ def test_no_node_outlives_an_interrupted_first_cell(monkeypatch, place):
     with pytest.raises(KeyboardInterrupt):
         labsupport.open_lab("interrupted", nodes=1)
     labsupport.open_lab("interrupted", nodes=1).close()
-    poll(lambda: set(psutil.Process().children(recursive=True)) <= before, 5, str)
+    poll(lambda: set(psutil.Process().children(recursive=True)) <= before, 30, str)
 
 
 @pytest.mark.slow

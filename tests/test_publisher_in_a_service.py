@@ -149,8 +149,8 @@ def test_one_callers_timeout_does_not_end_anothers_wait(lab):
         link.stall()
         patient = pool.submit(publisher.publish_and_wait, "", "q", "patient")
         lab.wait_until(lambda: link.frames("Basic.Publish"))
-        with pytest.raises(UnconfirmedError, match=r"after 0\.1 s") as caught:
-            publisher.publish_and_wait("", "q", "hasty", timeout=0.1)
+        with pytest.raises(UnconfirmedError, match="after 1 s") as caught:
+            publisher.publish_and_wait("", "q", "hasty", timeout=1)
         assert caught.value.report.failures[0].sent
         assert outcomes(publisher.flush(0)) == (0, 0, 0, 0)
         link.resume()
@@ -165,7 +165,8 @@ def test_asyncio_awaits_each_outcome_and_its_loop_goes_on(lab):
         link.stall()
         waits = [publisher.publish_async("", key_for(number), "x") for number in range(100)]
         results = asyncio.gather(*waits, return_exceptions=True)
-        await asyncio.sleep(0.1)  # With the window full, a blocked loop would not get past this.
+        # With the window full, a blocked loop would not get past this.
+        await asyncio.to_thread(lab.wait_until, lambda: len(link.frames("Basic.Publish")) >= 5)
         assert publisher.counters["pending"] == 100 and len(link.frames("Basic.Publish")) == 5
         link.resume()
         return await results
@@ -216,7 +217,7 @@ def test_it_leaves_a_node_that_has_gone_silent_for_the_next(lab, caplog):
     with ConfirmedPublisher([link.url, lab.url]) as publisher:
         link.stall()
         with pytest.raises(UnconfirmedError):
-            publisher.publish_and_wait("", "q", "into the silence", timeout=0.2)
+            publisher.publish_and_wait("", "q", "into the silence", timeout=1)
         publisher.publish_and_wait("", "q", "round it")
         assert publisher.counters == {
             **{"confirmed": 1, "returned": 0, "nacked": 0, "unknown": 1},
@@ -234,7 +235,7 @@ def test_a_message_that_awaits_its_flush_does_not_keep_it_on_a_silent_node(lab):
         link.stall()
         publisher.publish("", "q", "no deadline yet")
         with pytest.raises(UnconfirmedError):
-            publisher.publish_and_wait("", "q", "into the silence", timeout=0.2)
+            publisher.publish_and_wait("", "q", "into the silence", timeout=1)
         publisher.publish_and_wait("", "q", "round it", timeout=30)
     assert sorted(lab.drain("q")) == ["no deadline yet", "round it"]
 
