@@ -7,8 +7,9 @@ import contextlib
 import logging
 import re
 import sys
-import time
+import threading
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,9 +98,12 @@ class _Inbox:
     from_earlier_cells: list[LabError] = field(default_factory=list)
     expected: list[Expected] = field(default_factory=list)
     handler_errors: dict[str, None] = field(default_factory=dict)
+    with_closed_channels: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
+    """The connections on which the broker has closed one."""
 
 
 _inbox = _Inbox()
+_io_thread = threading.local()
 # A lesson cuts links and parks messages on purpose, so of messaging's log it shows only the errors.
 _errors_only = logging.StreamHandler()
 _errors_only.setLevel(logging.ERROR)
@@ -132,6 +136,7 @@ def report(fault: LabError, *, only_if_expected: bool = False) -> None:
 def report_lost_connection(_connection: object, reason: BaseException) -> None:
     """For pika.Connection's `on_close_callback`."""
     if not isinstance(reason, exceptions.ConnectionClosedByClient):
+        _io_thread.has_told_its_loss = True
         report(closed_by(reason))
 
 
@@ -222,7 +227,17 @@ def expecting(what: str, matches: Matcher) -> Iterator[Expected]:
                 poll(lambda: expected.fault, 0.2, str)
             expected.fault = expected.fault or fault
         poll(happened, 5, lambda: f"This cell expects {what}, and that did not happen.")
-        time.sleep(0.02)  # pika's thread may still be dropping what was published in the block.
+        for connection in list(_inbox.with_closed_channels):
+            _catch_up(connection)
+
+
+def _catch_up(connection: Any) -> None:
+    """Its thread may still be dropping what was published in the block."""
+    done = threading.Event()
+    if connection.is_open:
+        connection.ioloop.add_callback_threadsafe(done.set)
+    with contextlib.suppress(TimeoutError):  # A full queue of deliveries can hold that thread up.
+        poll(lambda: done.is_set() or not connection.is_open, 5, str)
 
 
 def _level_chosen_for_pika() -> int:
@@ -248,6 +263,7 @@ def _overhear(record: logging.LogRecord) -> bool:
 def _report_logged(text: str, arguments: Any, error: BaseException | None) -> None:
     if text.startswith("Received remote Channel.Close"):
         reply_code, reply_text, channel = arguments
+        _inbox.with_closed_channels.add(channel.connection)
         # A call that waits for its answer raises this itself, and its caller may deal with it.
         is_awaited = channel._blocking not in (None, "Basic.Cancel", "Channel.Close")
         is_raised = is_awaited or channel._on_getok_callback is not None
@@ -260,5 +276,9 @@ def _report_logged(text: str, arguments: Any, error: BaseException | None) -> No
     elif re.match("basic_(ack|nack|reject) ", text) and not isinstance(error, exceptions.AMQPError):
         call = text.split()[0]
         report(LabError(f"pika could not send a {call}: {error}. Pass it method.delivery_tag."))
-    elif text.startswith("basic_publish failed") and not any(e.fault for e in _inbox.expected):
+    elif text.startswith("basic_publish failed") and not _is_cause_known():
         report(DroppedError("A message was published on a closed channel, and pika dropped it."))
+
+
+def _is_cause_known() -> bool:
+    return hasattr(_io_thread, "has_told_its_loss") or any(e.fault for e in _inbox.expected)

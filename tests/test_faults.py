@@ -1,6 +1,7 @@
 """Failures that pika only logs reach the learner."""
 
 import sys
+import time
 
 import nbformat
 import pika
@@ -46,6 +47,18 @@ def test_a_publish_on_a_channel_that_closed_earlier_is_raised_too(lab):
     channel.basic_publish("", "q", "x")
     with pytest.raises(LabError, match="closed channel"):
         lab.wait_until(lambda: False)
+
+
+def test_what_an_expected_close_drops_is_no_failure_however_late_pika_gets_to_it(lab):
+    connection = lab.connect()
+    channel = connection.channel()
+    with lab.expect_close(404):
+        channel.basic_publish("missing", "", "x")
+        lab.wait_until(lambda: not channel.is_open)
+        connection.add_callback_threadsafe(lambda: time.sleep(0.3))
+        channel.basic_publish("", "q", "x")
+    connection.channel()  # A round trip, behind that publish.
+    lab.raise_faults()
 
 
 def test_expect_close_fails_on_another_code_and_on_none(lab):
