@@ -1,6 +1,5 @@
 """Time each command and public call, on a small input and a large one."""
 
-import functools
 import subprocess
 import sys
 import time
@@ -9,7 +8,13 @@ from typing import TypeVar
 
 import labsupport
 from labsupport import views
-from labsupport.broker.discovery import borrowed_broker
+from labsupport.broker.address import parse_url
+from labsupport.broker.discovery import Broker, borrowed_broker
+from labsupport.broker.management import Management
+from labsupport.learning.lessons import exercises_of, lessons
+from labsupport.learning.predictions import questions_in
+from labsupport.learning.reporting import SeatReport
+from labsupport.tools.classroom import Classroom
 
 T = TypeVar("T")
 SET_UP_CELL = (
@@ -19,13 +24,10 @@ COMMANDS = (
     "--help",
     "broker status",
     "doctor",
-    "classroom create --seats 30",
-    "classroom create --seats 500",
-    "classroom status",
-    "classroom reset 1",
-    "classroom remove",
     "bench",
 )
+WITH_REPORTS = ("status", "tally 10", "export")
+IN_A_LARGE_ROOM = ("create --seats 500", "status", "reset 1", "remove")
 
 
 def timed(name: str, call: Callable[[], T]) -> T:
@@ -37,6 +39,10 @@ def timed(name: str, call: Callable[[], T]) -> T:
 
 def python(*arguments: str) -> None:
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def time_command(command: str) -> None:
+    timed(command, lambda: python("-m", "labsupport", *command.split()))
 
 
 def time_calls(lab: labsupport.Lab, queues: int, messages: int, frames: int) -> None:
@@ -82,6 +88,21 @@ def time_replay(lab: labsupport.Lab, messages: int) -> None:
     timed(f"replay of {messages} messages", lab.replay)
 
 
+def time_classroom(broker: Broker) -> None:
+    """Each of the first 30 seats has reported the whole course."""
+    time_command("classroom create --seats 30")
+    questions = (question for lesson in lessons() for question in questions_in(lesson))
+    report = SeatReport(
+        solved=[f"{lesson.stem}/{name}" for lesson in lessons() for name in exercises_of(lesson)],
+        said={f"{each.lesson}/{each.name}": str(each.answer) for each in questions},
+    )
+    for seat in Classroom(broker).create(30):
+        address = parse_url(seat.url)
+        report.store(Management(broker.api.url, address.user, address.password), address.vhost)
+    for command in (*WITH_REPORTS, *IN_A_LARGE_ROOM):
+        time_command(f"classroom {command}")
+
+
 def main() -> None:
     with borrowed_broker() as broker:
         timed("a set-up cell, in a new interpreter", lambda: python("-c", SET_UP_CELL))
@@ -91,11 +112,11 @@ def main() -> None:
             time_calls(lab, queues=30, messages=1_000_000, frames=100_000)
             time_replay(lab, messages=3)
             time_replay(lab, messages=30)
-        # Seats that exist may be a real class's, and this would remove them.
-        has_seats = any(user["name"].startswith("seat-") for user in broker.api.get("users"))
         for command in COMMANDS:
-            if not (has_seats and command.startswith("classroom")):
-                timed(command, functools.partial(python, "-m", "labsupport", *command.split()))
+            time_command(command)
+        # Seats that exist may be a real class's, and this would remove them.
+        if not any(user["name"].startswith("seat-") for user in broker.api.get("users")):
+            time_classroom(broker)
 
 
 if __name__ == "__main__":
