@@ -268,6 +268,8 @@ def test_it_does_not_guess_which_twin_a_queue_let_go_of(lab, channel, how):
     channel.basic_get("q")
     with pytest.raises(LabError, match=r"exactly alike.*which the queue 'q' let go of"):
         lab.replay()
+    channel.basic_publish("", "morgue", "other")
+    assert paths(lab, "other") == ["other: (default) -> morgue (ready)"]
 
 
 def test_a_dead_letter_that_a_quorum_queue_keeps_is_not_called_gone(lab, channel):

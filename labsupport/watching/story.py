@@ -40,7 +40,7 @@ class Story:
         shown = _chosen(self._sent, only)
         add_unseen(self._sent, self._recording, self.history)
         count_in(self._sent, self._recording)
-        require_alike_fates(self._sent)
+        require_alike_fates(shown)
         self._unopened = self.history.queues_now - self._recording.looked_into
         self.cast = Cast(self._recording.frames, self._sent)
         self.script = Script([each.name for each in shown])
