@@ -138,7 +138,9 @@ class Lab(Lifetime):
 
     def counts(self, queue: str) -> Counts:
         self.raise_faults()
-        return self._inventory().counts([queue])[queue]
+        counts = self._inventory().counts([queue])[queue]
+        self.raise_faults()  # A worker that failed meanwhile is the cause of what was counted.
+        return counts
 
     def take(self, queue: str) -> list[Message]:
         """Empty the queue. Each message is a (method, properties, body)."""

@@ -8,6 +8,7 @@ import labsupport
 from labsupport import ConfirmedPublisher, LabError
 from labsupport.sandbox.inventory import Counts, Inventory
 from labsupport.sandbox.vhost import OwnVhost
+from labsupport.waiting import poll
 from support import declare, fill
 
 
@@ -40,6 +41,19 @@ def test_a_count_does_not_overtake_what_waits_for_a_busy_queue(private_lab):
     channel.basic_publish("", "busy", "one more")
     channel.basic_qos(prefetch_count=1)  # A round trip to the channel alone.
     assert lab.counts("busy") == Counts(ready=1, unacked=0, consumers=0)
+
+
+def test_a_worker_that_fails_during_a_count_is_raised_in_its_place(lab, monkeypatch):
+    def slow_counts(*args):
+        worker = lab.worker(int, "not a number")
+        poll(lambda: not worker.is_alive, 30, str)
+        return counts(*args)
+
+    declare(lab, "q")
+    counts = Inventory.counts
+    monkeypatch.setattr(Inventory, "counts", slow_counts)
+    with pytest.raises(LabError, match="not a number"):
+        lab.counts("q")
 
 
 def test_an_exclusive_queue_is_counted_too(lab):
