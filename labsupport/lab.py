@@ -162,11 +162,16 @@ class Lab(Lifetime):
 
     def topology(self, around: str | None = None) -> Picture:
         """A picture of what the broker holds now: all of it, or one name and its neighbours."""
+
+        def draw() -> Picture:
+            wiring = Wiring.read(self._claim_sandbox())
+            part = wiring if around is None else wiring.around(around)
+            return topology.draw(part, self._inventory().counts)
+
         self.raise_faults()
-        wiring = Wiring.read(self._claim_sandbox())
-        return topology.draw(
-            wiring if around is None else wiring.around(around), self._inventory().counts
-        )
+        with contextlib.suppress(NoSuchQueueError):  # One has just gone, as an exclusive one does.
+            return draw()
+        return draw()
 
     def replay(self, *only: str | bytes) -> Replay:
         """Each message's path since `reset(watch=True)`, or that of these bodies or IDs alone."""

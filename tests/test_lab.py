@@ -56,6 +56,19 @@ def test_a_worker_that_fails_during_a_count_is_raised_in_its_place(lab, monkeypa
         lab.counts("q")
 
 
+def test_a_queue_that_goes_while_it_is_being_drawn_is_left_out(lab, monkeypatch):
+    def late_counts(*args):
+        channel.queue_delete("brief")
+        return counts(*args)
+
+    for queue in "brief", "lasting":
+        declare(lab, queue)
+    channel, counts = lab.connect().channel(), Inventory.counts
+    monkeypatch.setattr(Inventory, "counts", late_counts)
+    text = lab.topology().text
+    assert "lasting" in text and "brief" not in text
+
+
 def test_an_exclusive_queue_is_counted_too(lab):
     lab.connect()
     channel = lab.connect().channel()
