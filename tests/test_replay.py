@@ -253,6 +253,26 @@ def test_a_look_does_not_bring_an_expired_message_to_the_head(lab, channel, kind
     assert lab.counts("wait").ready == 2
 
 
+def test_a_look_does_not_expire_a_message_that_an_urgent_one_has_overtaken(lab, channel):
+    declare(lab, "q", max_priority=9)
+    for priority in (0, 9):
+        channel.basic_publish("", "q", str(priority), pika.BasicProperties(priority=priority))
+    lab.wait_for("q", ready=2)
+    lab.set_policy("ttl", "q", {"message-ttl": 600_000})
+    assert paths(lab) == [f"{priority}: (default) -> q (ready)" for priority in (0, 9)]
+    assert not any(message.method.redelivered for message in lab.take("q"))
+
+
+def test_a_full_priority_queue_is_not_shown_to_drop_its_oldest_first(lab, channel):
+    declare(lab, "q", max_priority=9, max_length=2)
+    for number, priority in enumerate((0, 0, 9, 0)):  # "2" goes at once, and "0" makes way for "3".
+        channel.basic_publish("", "q", str(number), pika.BasicProperties(priority=priority))
+    steps = lab.replay().steps
+    assert [step.split('"')[1] for step in steps[:4]] == ["0", "1", "2", "3"]
+    assert all("publishes" in step for step in steps[:4])
+    assert lab.drain("q") == ["1", "3"]
+
+
 @pytest.mark.parametrize("how", ["purge", "limit", "expiry"])
 def test_it_does_not_guess_which_twin_a_queue_let_go_of(lab, channel, how):
     declare(lab, "morgue")

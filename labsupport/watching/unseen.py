@@ -6,7 +6,7 @@ from labsupport.sandbox.probing import Router
 from labsupport.sandbox.wiring import DEFAULT_DELIVERY_LIMIT, DEFAULT_EXCHANGE
 from labsupport.watching.copies import Copy, Sent
 from labsupport.watching.history import History
-from labsupport.watching.watch import TICK, Look, Recording, moment
+from labsupport.watching.watch import TICK, Look, Recording, differ_in_priority, moment
 
 
 def add_unseen(sent: list[Sent], recording: Recording, history: History) -> None:
@@ -82,13 +82,16 @@ def causes_of_leaving(
     limit = settings.get("delivery-limit", DEFAULT_DELIVERY_LIMIT)
     if history.wiring.types[key] == "quorum" and 0 <= limit < len(copy.trips):
         causes["delivery_limit"] = ready_since
+    # A queue lets go of the message at its head, so only one that keeps its order gives a time.
+    publishes = [each.frame for each in [copy.sent, *fellows]]
+    keeps_order = not differ_in_priority(publishes)
     if "message-ttl" in settings or copy.sent.frame.properties.expiration:
-        # A message's own TTL fires only at the head of the queue, and so gives no time.
-        is_even = not any(each.frame.properties.expiration for each in [copy.sent, *fellows])
+        is_even = keeps_order and not any(each.properties.expiration for each in publishes)
         causes["expired"] = entered + settings["message-ttl"] / 1000 if is_even else never
     if settings.keys() & {"max-length", "max-length-bytes"}:
         later = [time for time in (moment(each.frame) for each in fellows) if time >= entered]
-        causes["maxlen"] = min(later[settings.get("max-length", len(later)) :], default=never)
+        too_many = later[settings.get("max-length", len(later)) :]
+        causes["maxlen"] = min(too_many, default=never) if keeps_order else never
         if settings.get("overflow", "drop-head") != "drop-head":
             del causes["maxlen"]
             causes |= {"maxlen" if copy.died_of else "refused": entered} if not copy.trips else {}

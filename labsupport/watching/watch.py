@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -81,6 +81,10 @@ def probe_of(publish: Frame) -> Probe:
     return Probe(publish.method.exchange, publish.method.routing_key, publish.properties.headers)
 
 
+def differ_in_priority(publishes: Iterable[Frame]) -> bool:
+    return len({each.properties.priority or 0 for each in publishes}) > 1
+
+
 def is_among(frame: Frame, only: Collection[str]) -> bool:
     return not only or name_of(frame) in only or frame.properties.message_id in only
 
@@ -133,7 +137,7 @@ class Watch:
 
     def _look(self, inventory: Inventory, wiring: Wiring, ready: dict[str, int]) -> Iterator[Look]:
         frames = self._frames()
-        fragile = _expiring_behind_the_head(inventory.sandbox, frames, ready)
+        fragile = _expiring_behind_the_head(inventory.sandbox, wiring, frames, ready)
         for queue, count in ready.items():
             start = time.time()
             may_look = count and queue not in fragile and self._can_spare(queue, wiring, frames)
@@ -217,19 +221,25 @@ class Watch:
 
 
 def _expiring_behind_the_head(
-    sandbox: Sandbox, frames: list[Frame], ready: dict[str, int]
+    sandbox: Sandbox, wiring: Wiring, frames: list[Frame], ready: dict[str, int]
 ) -> set[str]:
-    """A message's own TTL fires only at the head of its queue, which a look would bring it to."""
+    """A TTL fires only at the head of a queue, which a look would bring each message to.
+
+    One may be overdue behind it if it has a TTL of its own, or if a later one has overtaken it.
+    """
     crowded = {queue for queue, count in ready.items() if count > 1}
-    publishes = (each for each in frames if each.name == "Basic.Publish")
+    publishes = [each for each in frames if each.name == "Basic.Publish"]
+    queues = set()
+    if differ_in_priority(publishes):
+        queues |= {name for (_, name), each in wiring.settings.items() if "message-ttl" in each}
     probes = [probe_of(each) for each in publishes if each.properties.expiration]
-    if not (crowded and probes):
-        return set()
-    if any(each.name.endswith(".Unbind") for each in frames):  # Today's bindings do not tell.
-        return crowded
-    router = Router(sandbox)
-    ways = (router.downstream(probe.exchange, probe)[1] for probe in probes)
-    return crowded & {binding["destination"] for bindings in ways for binding in bindings}
+    if crowded and probes:
+        if any(each.name.endswith(".Unbind") for each in frames):  # Today's bindings do not tell.
+            return crowded
+        router = Router(sandbox)
+        ways = (router.downstream(probe.exchange, probe)[1] for probe in probes)
+        queues |= {binding["destination"] for bindings in ways for binding in bindings}
+    return crowded & queues
 
 
 def _require_fit(frames: list[Frame], only: Collection[str]) -> None:
