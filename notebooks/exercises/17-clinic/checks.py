@@ -5,7 +5,6 @@ from labsupport.course import clinic
 from labsupport.course.patients import CASES, HARD_DAY, Case, Day, case_of, faults_of
 from labsupport.lab import Lab
 from labsupport.learning.checking import Answer, WrongError, expect, send
-from labsupport.workers.worker import WorkerError
 
 
 def _troubles(day: Day) -> str:
@@ -48,28 +47,12 @@ def _discharge(number: int, lab: Lab, answer: Answer) -> str:
     part = clinic.one_part(answer)
     case = replace(CASES[number], **part)
     _require_health(lab, case, "On the same day again, the shop is still sick.")
-
-    def try_another(day: Day) -> str:
-        troubles = f"a harder day ({_troubles(day)})"
-        otherwise = f"That cures the complaint, but brings another fault on {troubles}."
-        _require_health(lab, replace(case, day=day), otherwise)
-        return f"Every order is accounted for, on the same day and on {troubles}."
-
     # A restart is slow, and no consumer is running when it comes.
     day = replace(HARD_DAY, restart="consume" not in part and not case.day.restart)
-    try:
-        return try_another(day)
-    except WorkerError as error:
-        # Saved answers to these two may let it escape, as the solutions once did.
-        cause = error.__cause__
-        if not (
-            number in (2, 3) and type(cause) is ValueError and "2,400" in str(cause)
-        ):
-            raise
-    return (
-        f"{try_another(replace(day, garbled=0))}\nOne gap is left for a later "
-        "case: a garbled order's ValueError escapes from your callback."
-    )
+    harder = f"a harder day ({_troubles(day)})"
+    otherwise = f"That cures the complaint, but brings another fault on {harder}."
+    _require_health(lab, replace(case, day=day), otherwise)
+    return f"Every order is accounted for, on the same day and on {harder}."
 
 
 repair_1 = functools.partial(_discharge, 1)

@@ -26,11 +26,8 @@ from labsupport.waiting import WaitTimeoutError, poll, unchanged_for
 
 ORDERS, DECLINED = 1300, 1
 SLOW_BANK, BAD_CARD = 42, 777
-# A remark and no refusal: saved answers may do this, as the solution once did.
-NO_DELAY = (
-    "\nOne gap is left: your retry came at once. A bank that is down for a second "
-    "would use up all of an order's attempts, so let the order wait in a queue."
-)
+RETRIED = (SLOW_BANK, SLOW_BANK + 200, SLOW_BANK + 300)
+LEAST_WAIT = 0.09  # The exercise says 0.1 s, which a TTL may round down.
 
 
 def _audit(tally: Tally) -> str:
@@ -151,7 +148,7 @@ def handle(lab: Lab, answer: Answer) -> str:
 
 def _work(delivery: Delivery) -> None:
     order = delivery.data["order"]
-    record("begun", order, message_id=delivery.id, attempt=delivery.attempt)
+    record("begun", order, message_id=delivery.id)
     if order == BAD_CARD:
         raise PermanentError("card declined")
     if order % 100 == SLOW_BANK and delivery.attempt == 1:
@@ -160,7 +157,8 @@ def _work(delivery: Delivery) -> None:
 
 
 def _die_at_work(delivery: Delivery) -> None:
-    record("begun", delivery.data["order"], message_id=delivery.id)
+    order = delivery.data["order"]
+    record("begun", order, message_id=delivery.id, attempt=delivery.attempt)
     for _ in range(25):  # Each turn lets pika's thread send an ack that came too early.
         time.sleep(0.02)
     crash()
@@ -225,6 +223,16 @@ def _follow(lab: Lab, order: int, story: str, wanted: str = "charged") -> None:
         )
 
 
+def _require_a_wait(lab: Lab, order: int) -> None:
+    tries = [event.time for event in lab.events("begun") if event.id == order]
+    if (wait := tries[-1] - tries[0]) < LEAST_WAIT:
+        raise WrongError(
+            f"A retry came after {wait * 1000:.0f} ms. A bank that is down for a "
+            "moment would use up all of an order's attempts. Let the order wait at "
+            "least 0.1 s."
+        )
+
+
 def consume(lab: Lab, answer: Answer) -> str:
     with open_channel(lab) as channel:
         QUEUES.declare(channel)
@@ -239,6 +247,9 @@ def consume(lab: Lab, answer: Answer) -> str:
     worker.join()
     ids = [event.details["message_id"] for event in lab.events("begun")]
     expect("The ID of the Delivery for the message order-1:", ids, ["order-1"])
+    expect(
+        "The first `attempt` at an order:", lab.events("begun")[0].details["attempt"], 1
+    )
     eventually(
         lab,
         "Payments was killed inside `handle`, and the broker had already let the order "
@@ -249,17 +260,16 @@ def consume(lab: Lab, answer: Answer) -> str:
 
     worker = lab.worker(_consume_in_calm, lab.url, answer, _work)
     _follow(lab, 1, "An order came again after a crash.")
-    for order, story, wanted in (
-        (SLOW_BANK, "The bank timed out at the first attempt.", "charged"),
-        (BAD_CARD, "A card was declined.", "parked"),
-    ):
+    # Several, since a busy machine can hold up a retry that was not meant to wait.
+    for order in RETRIED:
         _place(lab, order)
-        _follow(lab, order, story, wanted)
+        _follow(lab, order, "The bank timed out at the first attempt.")
+        _require_a_wait(lab, order)
+    _place(lab, BAD_CARD)
+    _follow(lab, BAD_CARD, "A card was declined.", "parked")
     ids = [e.details["message_id"] for e in lab.events("begun")]
-    wanted_ids = {f"order-{order}" for order in (1, SLOW_BANK, BAD_CARD)}
+    wanted_ids = {f"order-{order}" for order in (1, *RETRIED, BAD_CARD)}
     expect("The IDs that `handle` saw, retries included:", set(ids), wanted_ids)
-    tries = [e.time for e in lab.events("begun") if e.id == SLOW_BANK]
-    remark = NO_DELAY if tries[-1] - tries[0] < 0.05 else ""
     worker.kill()
 
     link = lab.link(record=False)
@@ -299,4 +309,4 @@ def consume(lab: Lab, answer: Answer) -> str:
     link.resume()
     _place(lab, 3)
     _follow(lab, 3, "The broker cancelled your consumer, and then an order came.")
-    return _audit(storm(lab, ORDERS, consumer=answer)) + remark
+    return _audit(storm(lab, ORDERS, consumer=answer))

@@ -17,6 +17,7 @@ def consume(url, handle):
                 )
             )
         except TimeoutError:
+            time.sleep(0.1)
             channel.basic_reject(method.delivery_tag, requeue=True)
         except PermanentError:
             channel.basic_reject(method.delivery_tag, requeue=False)

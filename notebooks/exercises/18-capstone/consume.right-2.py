@@ -9,7 +9,7 @@ from labsupport.messaging import Delivery, PermanentError
 
 def consume(url, handle):
     def on_order(channel, method, properties, body):
-        # A quorum queue counts the returns itself. This retries with no delay.
+        # A quorum queue counts the returns itself.
         attempt = (properties.headers or {}).get("x-delivery-count", 0) + 1
         try:
             handle(
@@ -18,7 +18,8 @@ def consume(url, handle):
                 )
             )
         except TimeoutError:
-            channel.basic_reject(method.delivery_tag, requeue=True)
+            # The order waits unacked, while the others go on.
+            threading.Timer(0.1, channel.basic_reject, [method.delivery_tag]).start()
         except PermanentError:
             channel.basic_reject(method.delivery_tag, requeue=False)
         else:
