@@ -263,6 +263,15 @@ def test_a_look_does_not_expire_a_message_that_an_urgent_one_has_overtaken(lab, 
     assert not any(message.method.redelivered for message in lab.take("q"))
 
 
+def test_a_look_does_not_put_a_quorum_queues_messages_ahead_of_an_urgent_one(lab, channel):
+    declare(lab, "q", queue_type="quorum")
+    channel.basic_publish("", "q", "routine", pika.BasicProperties(priority=1))
+    assert paths(lab) == ["routine: (default) -> q (ready)"]
+    channel.basic_publish("", "q", "urgent", pika.BasicProperties(priority=8))
+    lab.wait_for("q", ready=2)
+    assert lab.drain("q") == ["urgent", "routine"]
+
+
 def test_a_full_priority_queue_is_not_shown_to_drop_its_oldest_first(lab, channel):
     declare(lab, "q", max_priority=9, max_length=2)
     for number, priority in enumerate((0, 0, 9, 0)):  # "2" goes at once, and "0" makes way for "3".

@@ -147,9 +147,14 @@ class Watch:
                 yield self._looks[-1]
 
     def _can_spare(self, queue: str, wiring: Wiring, frames: list[Frame]) -> bool:
-        """A quorum queue counts a look as a delivery, and drops what has had too many."""
+        """A quorum queue counts a look as a delivery, and drops what has had too many.
+
+        It also serves what was put back ahead of any priority.
+        """
         if wiring.types.get(("queue", queue)) != "quorum":
             return True
+        if any(each.name == "Basic.Publish" and each.properties.priority for each in frames):
+            return False
         limit = wiring.settings["queue", queue].get("delivery-limit", DEFAULT_DELIVERY_LIMIT)
         trips = (trip for trip in deliveries(frames) if trip.queue == queue)
         again = sum(trip.frame.method.redelivered for trip in trips)
