@@ -122,11 +122,15 @@ def run_day(lab: Lab, case: Case) -> Evidence:
         lab.nodes[0].stop()
         lab.nodes[0].start()
         steps["next morning"] = lab.counts("orders")
+    link.cut_at("Basic.Publish")  # Only a repair does that, to pass an order on by hand.
     worker = _run_payments(lab, case, link, hang_at=case.day.deploy)
     if case.day.deploy:
         steps["just before the deploy"] = _steady_counts(lab)
         worker.kill()
         lab.wait_for("orders", consumers=0)
+        worker = _run_payments(lab, case, link)
+    if not link.disarm():
+        worker.kill()
         _run_payments(lab, case, link)
     link.stall()  # Holds a spinning consumer still.
     steps["payments has run"] = _steady_counts(lab)
@@ -135,8 +139,9 @@ def run_day(lab: Lab, case: Case) -> Evidence:
     lab.disconnect()
     lab.wait_for("orders", consumers=0)  # What it held is back in the queue by then.
     for queue, kind in ("failed", "dead-lettered"), ("orders", "queued"):
-        for body in lab.drain(queue):
-            record(kind, json.loads(body)["number"])
+        for _, properties, body in lab.take(queue):
+            marks = {"message_id": properties.message_id, "mode": properties.delivery_mode or 1}
+            record(kind, json.loads(body)["number"], **marks)
     return Evidence(lab.ledger(), steps, frames, topology)
 
 
@@ -171,9 +176,9 @@ def _run_payments(lab: Lab, case: Case, link: Link, hang_at: int = 0) -> Worker:
     seen = {event.details["message_id"] for event in lab.events("processed")}
     # A learner's own code may put things off, and so is given longer.
     pause = 0.01 if getattr(case.consume, "__module__", "") == Case.__module__ else 0.05
+    last, since, cuts = None, 0, link.cuts
     worker = lab.worker(payments, link.url, case.consume, seen, hang_at, pause)
-    lab.wait_for("orders", consumers=1, timeout=20)
-    last, since = None, 0
+    lab.wait_until(lambda: lab.counts("orders").consumers or link.cuts > cuts, 20)
 
     def is_at_rest() -> bool:
         nonlocal last, since
@@ -182,7 +187,7 @@ def _run_payments(lab: Lab, case: Case, link: Link, hang_at: int = 0) -> Worker:
         reports = len(lab.events("idle"))
         if progress != last:
             last, since = progress, reports
-        return reports - since >= IDLE_REPORTS
+        return reports - since >= IDLE_REPORTS or link.cuts > cuts
 
     with contextlib.suppress(WaitTimeoutError):
         lab.wait_until(is_at_rest, 20)

@@ -1,4 +1,6 @@
 import functools
+import math
+from collections import Counter
 from dataclasses import replace
 
 from labsupport.course import clinic
@@ -19,7 +21,14 @@ def _troubles(day: Day) -> str:
 
 
 def _require_health(lab: Lab, case: Case, otherwise: str) -> None:
-    ledger = clinic.run_day(lab, case).ledger
+    evidence = clinic.run_day(lab, case)
+    ledger, letters = evidence.ledger, lab.events("dead-lettered")
+    publishes = [frame for frame in evidence.frames if frame.name == "Basic.Publish"]
+    modes = {
+        frame.properties.message_id: frame.properties.delivery_mode or 1
+        for frame in publishes
+        if frame.connection == "checkout"
+    }
     cents = {order["number"]: order["cents"] for order in clinic.orders_of(case.day)}
     charged = {event.id: event.details["cents"] for event in lab.events("processed")}
     parked, garbled = set(ledger.ids("dead-lettered")), {case.day.garbled}
@@ -28,6 +37,14 @@ def _require_health(lab: Lab, case: Case, otherwise: str) -> None:
         "Charged twice": ledger.ids("processed twice"),
         "Still in the queue": {event.id for event in lab.events("queued")},
         "Sound, but sent to failed": parked - garbled,
+        "In failed twice": [
+            n for n, k in Counter(e.id for e in letters).items() if k > 1
+        ],
+        "In failed without its ID or its persistence": {
+            event.id
+            for event in letters
+            if event.details["mode"] < modes.get(event.details["message_id"], math.inf)
+        },
         "Charged the wrong amount": [n for n in charged if charged[n] != cents.get(n)],
     }
     found = [
@@ -35,6 +52,10 @@ def _require_health(lab: Lab, case: Case, otherwise: str) -> None:
         for harm, numbers in harms.items()
         if numbers
     ]
+    if ledger["lost"] and any(frame.connection == "payments" for frame in publishes):
+        found.append(
+            "  The link dropped as payments published a copy. Was it acked by then?"
+        )
     if found:
         raise WrongError("\n".join([otherwise, *found]))
     send(lab, "order.cancelled", "a cancellation", exchange="shop")
