@@ -27,6 +27,7 @@ from labsupport.messaging import (
     RetryQueues,
     UnconfirmedError,
 )
+from labsupport.messaging.publisher import CLOSED
 from labsupport.messaging.subscription import Subscription
 from labsupport.workers.in_worker import crash
 from labsupport.workers.journal import record
@@ -216,11 +217,12 @@ def watched(code: Callable[..., object], endless: bool, folder: Path, *job: Any)
     """`supervised(*job)`, which ends with the line at which a learner's code raises or is stuck."""
 
     def is_due_to_a_fault(failure: LabError) -> bool:
-        """An error of the network's, or a callback that waits for the broker to come back."""
+        """An error of the network's, or a callback that waits out an outage or outlives a cut."""
         if isinstance(failure, StuckError):
             outage = folder / OUTAGE
             return outage.exists() and time.time() < outage.stat().st_mtime + STUCK_SECONDS
-        return isinstance(failure.__cause__, (*LOSSES, UnconfirmedError, NoneType))
+        cause = failure.__cause__
+        return isinstance(cause, (*LOSSES, UnconfirmedError, NoneType)) or str(cause) == CLOSED
 
     watch(code, endless=endless and inspect.isfunction(code), forgives=is_due_to_a_fault)
     supervised(*job)

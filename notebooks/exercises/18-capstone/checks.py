@@ -1,6 +1,7 @@
 """Each fault is first placed at the step where it hurts. Then comes the slow storm."""
 
 import contextlib
+import itertools
 import json
 import sqlite3
 import time
@@ -25,8 +26,7 @@ from labsupport.messaging import Delivery, PermanentError
 from labsupport.waiting import WaitTimeoutError, poll, unchanged_for
 
 ORDERS, DECLINED = 1300, 1
-SLOW_BANK, BAD_CARD = 42, 777
-RETRIED = (SLOW_BANK, SLOW_BANK + 200, SLOW_BANK + 300)
+SLOW_BANK, SLOWER_BANK, BAD_CARD = 42, 43, 777
 LEAST_WAIT = 0.09  # The exercise says 0.1 s, which a TTL may round down.
 
 
@@ -151,7 +151,7 @@ def _work(delivery: Delivery) -> None:
     record("begun", order, message_id=delivery.id)
     if order == BAD_CARD:
         raise PermanentError("card declined")
-    if order % 100 == SLOW_BANK and delivery.attempt == 1:
+    if delivery.attempt <= {SLOW_BANK: 1, SLOWER_BANK: 2}.get(order % 100, 0):
         raise TimeoutError("no answer from the bank")
     record("done", order)
 
@@ -185,8 +185,9 @@ def _wait(lab: Lab, condition: Callable[[], object], otherwise: str) -> None:
         raise WrongError(otherwise) from None
 
 
-def _follow(lab: Lab, order: int, story: str, wanted: str = "charged") -> None:
+def _follow(lab: Lab, order: int, story: str, *wanted: str) -> None:
     """Wait until the order is settled and no queue holds it, and compare its fate."""
+    wanted = wanted or ("charged",)
 
     def count(kind: str) -> int:
         return sum(event.id == order for event in lab.events(kind))
@@ -217,15 +218,16 @@ def _follow(lab: Lab, order: int, story: str, wanted: str = "charged") -> None:
         )
     is_parked = lab.drain(QUEUES.parked)
     fate = "parked" if is_parked else "charged" if count("done") else "lost"
-    if fate != wanted:
+    if fate not in wanted:
         raise WrongError(
-            f"{story} The order was {fate}, and should have been {wanted}."
+            f"{story} The order was {fate}, and should have been {' or '.join(wanted)}."
         )
 
 
 def _require_a_wait(lab: Lab, order: int) -> None:
     tries = [event.time for event in lab.events("begun") if event.id == order]
-    if (wait := tries[-1] - tries[0]) < LEAST_WAIT:
+    waits = (later - earlier for earlier, later in itertools.pairwise(tries))
+    if (wait := min(waits, default=LEAST_WAIT)) < LEAST_WAIT:
         raise WrongError(
             f"A retry came after {wait * 1000:.0f} ms. A bank that is down for a "
             "moment would use up all of an order's attempts. Let the order wait at "
@@ -245,11 +247,10 @@ def consume(lab: Lab, answer: Answer) -> str:
         "subscribe to orders, and then stay until the channel closes?",
     )
     worker.join()
-    ids = [event.details["message_id"] for event in lab.events("begun")]
+    seen = [event.details for event in lab.events("begun")]
+    ids = [each["message_id"] for each in seen]
     expect("The ID of the Delivery for the message order-1:", ids, ["order-1"])
-    expect(
-        "The first `attempt` at an order:", lab.events("begun")[0].details["attempt"], 1
-    )
+    expect("The first `attempt` at an order:", seen[0]["attempt"], 1)
     eventually(
         lab,
         "Payments was killed inside `handle`, and the broker had already let the order "
@@ -260,15 +261,16 @@ def consume(lab: Lab, answer: Answer) -> str:
 
     worker = lab.worker(_consume_in_calm, lab.url, answer, _work)
     _follow(lab, 1, "An order came again after a crash.")
-    # Several, since a busy machine can hold up a retry that was not meant to wait.
-    for order in RETRIED:
+    for order, story, *wanted in (
+        (SLOW_BANK, "The bank timed out at the first attempt.", "charged"),
+        (SLOWER_BANK, "The bank timed out at attempts 1 and 2.", "charged", "parked"),
+        (BAD_CARD, "A card was declined.", "parked"),
+    ):
         _place(lab, order)
-        _follow(lab, order, "The bank timed out at the first attempt.")
+        _follow(lab, order, story, *wanted)
         _require_a_wait(lab, order)
-    _place(lab, BAD_CARD)
-    _follow(lab, BAD_CARD, "A card was declined.", "parked")
     ids = [e.details["message_id"] for e in lab.events("begun")]
-    wanted_ids = {f"order-{order}" for order in (1, *RETRIED, BAD_CARD)}
+    wanted_ids = {f"order-{order}" for order in (1, SLOW_BANK, SLOWER_BANK, BAD_CARD)}
     expect("The IDs that `handle` saw, retries included:", set(ids), wanted_ids)
     worker.kill()
 
