@@ -30,6 +30,20 @@ def test_it_records_what_crossed_and_never_the_password(lab):
     assert login.method.response is None
 
 
+def test_a_new_delay_reaches_an_open_connection_and_reorders_nothing(lab):
+    declare(lab, "q")
+    link = lab.link()
+    with ConfirmedPublisher(link.url) as publisher:
+        link.delay(200)
+        publisher.publish("", "q", "slow")
+        lab.wait_until(lambda: link.frames("Basic.Publish"))
+        link.delay(0)
+        publisher.publish("", "q", "quick")
+    slow, _ = link.frames("Basic.Publish")
+    assert slow.arrived - slow.sent >= 0.099
+    assert lab.drain("q") == ["slow", "quick"]
+
+
 def test_a_cut_at_a_frame_lets_through_exactly_what_came_before(lab):
     declare(lab, "q")
     link = lab.link()
@@ -74,6 +88,8 @@ def test_bad_requests_are_refused(lab):
     with pytest.raises(LabError, match="rtt_ms"):
         lab.link(-1)
     link = lab.link(record=False)
+    with pytest.raises(LabError, match="rtt_ms"):
+        link.delay("40")
     with pytest.raises(LabError, match="not an AMQP method"):
         link.cut_at("ack")
     with pytest.raises(LabError, match="no recording"):

@@ -78,6 +78,11 @@ class Link:
         """Whether a `cut_at`, a `stall_at` or a `freeze_at` still waits for its frame."""
         return bool(self._ask("is_armed"))
 
+    def delay(self, rtt_ms: float) -> None:
+        """Add this to each round trip from now on, in place of what it added."""
+        require_rtt(rtt_ms)
+        self._ask("delay", rtt_ms)
+
     def cut(self) -> None:
         """Drop every connection now, with whatever was still on its way."""
         self._ask("cut")

@@ -82,7 +82,7 @@ class Line:
 @dataclass
 class Proxy:
     broker: pika.URLParameters
-    delay: float
+    rtt_ms: float
     bytes_to_record: int
     finds_callers: bool
     callers: dict[int, Caller] = field(default_factory=dict)
@@ -102,6 +102,8 @@ class Proxy:
                 self.cuts += 1
                 for line in self.lines:
                     line.sever("link")
+            case "delay":
+                (self.rtt_ms,) = arguments
             case "arm":
                 self.armed.append(Trap(*arguments))
             case "freeze_at":
@@ -194,7 +196,7 @@ class Proxy:
         with contextlib.suppress(OSError):
             # Reading goes on after a cut: unread data would make the system reset the connection.
             while chunk := await reader.read(CHUNK):
-                due = time.monotonic() + self.delay
+                due = self._due()
                 if doomed or line.is_cut:
                     continue
                 data = partial + chunk
@@ -210,8 +212,12 @@ class Proxy:
                     send(due, data[cut_point:], crosses=False)
                 while bytes_in_flight > MAX_BYTES_IN_FLIGHT and not delivering.done():
                     await asyncio.sleep(0.001)
-        in_flight.put_nowait((time.monotonic() + self.delay, None))
+        in_flight.put_nowait((self._due(), None))
         await delivering
+
+    def _due(self) -> float:
+        """When what enters now is to come out: half a round trip later."""
+        return time.monotonic() + self.rtt_ms / 2000
 
     def _spring_traps(self, sender: str, data: bytes) -> int | None:
         """Returns where in the data to cut, if anywhere."""
@@ -259,8 +265,8 @@ def main() -> None:
         sys.stdout.buffer.write(pickle.dumps(value))
         sys.stdout.buffer.flush()
 
-    url, rtt_ms, *recording = pickle.load(sys.stdin.buffer)
-    proxy = Proxy(pika.URLParameters(url), rtt_ms / 2000, *recording)
+    url, *settings = pickle.load(sys.stdin.buffer)
+    proxy = Proxy(pika.URLParameters(url), *settings)
     proxy.flowing.set()
     # select() sleeps to the microsecond, where epoll rounds up to a whole millisecond.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
