@@ -8,12 +8,11 @@ import time
 from typing import Any
 
 import pika
-from pika.exceptions import AMQPError
+from pika.exceptions import AMQPError, StreamLostError
 
 from labsupport.course.patients import Part
 from labsupport.learning.checking import watch
 from labsupport.learning.watchdog import Watchdog
-from labsupport.workers.in_worker import run_until_stopped
 from labsupport.workers.journal import record
 
 
@@ -55,5 +54,6 @@ def payments(url: str, consume: Part, seen: set[str], hang_at: int, pause: float
     with pika.Connection(parameters) as connection:
         channel = connection.channel()
         threading.Thread(target=report_idleness, args=[connection.channel()], daemon=True).start()
-        consume(channel, charge)
-        run_until_stopped()
+        with contextlib.suppress(StreamLostError):  # The day's cut can come before it returns.
+            consume(channel, charge)
+        threading.Event().wait()  # Failures are left to the watch, which excuses that cut.

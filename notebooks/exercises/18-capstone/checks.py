@@ -282,7 +282,7 @@ def consume(lab: Lab, answer: Answer) -> str:
     _wait(
         lab,
         lambda: link.cuts or SLOW_BANK + 100 in [e.id for e in lab.events("done")],
-        "The bank timed out for a second order, and that one was not tried again.",
+        "The bank timed out for another order, and that one was not tried again.",
     )
     # Time for an ack that does not wait for the copy's confirm. A requeue ends it, or
     # the order would use up its deliveries.
