@@ -6,6 +6,7 @@ import pytest
 
 import labsupport
 from labsupport import ConfirmedPublisher, LabError
+from labsupport.sandbox.base import Sandbox
 from labsupport.sandbox.inventory import Counts, Inventory
 from labsupport.sandbox.vhost import OwnVhost
 from labsupport.waiting import poll
@@ -65,6 +66,20 @@ def test_a_queue_that_goes_while_it_is_being_drawn_is_left_out(lab, monkeypatch)
         declare(lab, queue)
     channel, counts = lab.connect().channel(), Inventory.counts
     monkeypatch.setattr(Inventory, "counts", late_counts)
+    text = lab.topology().text
+    assert "lasting" in text and "brief" not in text
+
+
+def test_a_binding_is_drawn_only_with_its_queue(lab, monkeypatch):
+    def late_listing(sandbox, kind, **options):
+        if kind == "bindings":
+            channel.queue_declare("brief", durable=True)
+            channel.queue_bind("brief", "amq.fanout")
+        return listing(sandbox, kind, **options)
+
+    declare(lab, "lasting")
+    channel, listing = lab.connect().channel(), Sandbox.listing
+    monkeypatch.setattr(Sandbox, "listing", late_listing)
     text = lab.topology().text
     assert "lasting" in text and "brief" not in text
 

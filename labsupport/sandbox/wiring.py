@@ -51,8 +51,12 @@ class Wiring:
 
     @classmethod
     def read(cls, sandbox: Sandbox) -> Self:
-        listings = map(sandbox.listing, ("exchanges", "queues", "bindings"))
-        return cls.of(sandbox.policies(), *listings)
+        """The lists are not of one moment, and a queue that goes leaves its own list first."""
+        exchanges, queues, bindings = map(sandbox.listing, ("exchanges", "queues", "bindings"))
+        there = {("exchange", each["name"]) for each in exchanges}
+        there |= {("queue", each["name"]) for each in queues}
+        whole = [each for each in bindings if there.issuperset(ends_of(each))]
+        return cls.of(sandbox.policies(), exchanges, queues, whole)
 
     @classmethod
     def of(
@@ -155,6 +159,10 @@ def settings(facts: Facts, policies: dict[str, Facts], prefix: str = "") -> Fact
     return merged
 
 
+def ends_of(binding: Facts) -> tuple[Key, Key]:
+    return ("exchange", binding["source"]), (binding["destination_type"], binding["destination"])
+
+
 def plain_name(name: str) -> str:
     """Without the part that the broker made up, which differs from run to run."""
     return "amq.gen-…" if name.startswith("amq.gen-") else name
@@ -180,8 +188,7 @@ def _bindings(bindings: list[Facts], types: dict[Key, str]) -> list[Edge]:
     keys: defaultdict[tuple[Key, Key], set[str]] = defaultdict(set)
     for binding in bindings:
         if binding["source"]:
-            source = ("exchange", binding["source"])
-            target = (binding["destination_type"], binding["destination"])
+            source, target = ends_of(binding)
             ignores_key = types.get(source) in ("fanout", "headers")
             words = [] if ignores_key else [binding["routing_key"] or '""']
             words += (f"{name}={value}" for name, value in sorted(binding["arguments"].items()))

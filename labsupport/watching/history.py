@@ -8,7 +8,7 @@ from labsupport.link.frames import Frame
 from labsupport.link.wire import CLOSES
 from labsupport.sandbox.base import Facts, Sandbox
 from labsupport.sandbox.probing import Probe, Router
-from labsupport.sandbox.wiring import DEFAULT_EXCHANGE, REST, Key, Wiring
+from labsupport.sandbox.wiring import DEFAULT_EXCHANGE, REST, Key, Wiring, ends_of
 from labsupport.watching.watch import Recording, moment
 
 BINDS, UNBINDS = ("Queue.Bind", "Exchange.Bind"), ("Queue.Unbind", "Exchange.Unbind")
@@ -110,7 +110,9 @@ class History:
                 standing.pop(_identity(facts), None)
             elif name in DELETES:
                 gone = (name.partition(".")[0].lower(), facts["name"])
-                standing = {key: each for key, each in standing.items() if gone not in _ends(each)}
+                standing = {
+                    key: each for key, each in standing.items() if gone not in ends_of(each)
+                }
         return standing
 
     def _ever(self, declare: str, now: list[Facts]) -> list[Facts]:
@@ -130,12 +132,8 @@ class History:
         return list(found.values())
 
 
-def _ends(binding: Facts) -> tuple[Key, Key]:
-    return ("exchange", binding["source"]), (binding["destination_type"], binding["destination"])
-
-
 def _identity(binding: Facts) -> str:
-    return repr([*_ends(binding), binding["routing_key"], sorted(binding["arguments"].items())])
+    return repr([*ends_of(binding), binding["routing_key"], sorted(binding["arguments"].items())])
 
 
 def _granted(recording: Recording) -> Iterator[Change]:
