@@ -12,9 +12,8 @@ def retry_later(publisher, channel, method, properties, body, attempt):
         channel.basic_reject(method.delivery_tag, requeue=False)
         return
     properties.headers = {**(properties.headers or {}), "attempt": attempt + 1}
-    time.sleep(
-        0.1
-    )  # A cut may come meanwhile, and `consume` then closes the publisher.
+    # A cut may come meanwhile, and `consume` then closes the publisher.
+    time.sleep(0.1)
     publisher.publish("", "orders", body, properties)
     if publisher.flush(timeout=5).confirmed:
         channel.basic_ack(method.delivery_tag)
